@@ -15,6 +15,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"hostports.dev/scheduler/internal/kubectl/cluster"
+	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/podports"
 )
 
@@ -96,7 +97,7 @@ func unreachable(pod *cluster.Pod, port cluster.Port) Endpoint {
 	return Endpoint{Namespace: pod.Namespace, Pod: pod.Name, Phase: pod.Phase, Node: pod.Node, Name: port.Name, Protocols: port.Protocols}
 }
 
-var addressOrder = []v1.NodeAddressType{v1.NodeExternalIP, v1.NodeExternalDNS, v1.NodeInternalIP, v1.NodeInternalDNS, v1.NodeHostName}
+var addressOrder = nodeconfig.AddressTypes()
 
 // hostAddresses returns the node's addresses on which the port is held, the best first. Some may repeat.
 func hostAddresses(pod *cluster.Pod, port cluster.Port, node *cluster.Node) []v1.NodeAddress {

@@ -15,6 +15,11 @@ import (
 	"hostports.dev/scheduler/pkg/podports"
 )
 
+// AddressTypes returns every type of node address, from the farthest reach to the least.
+func AddressTypes() []v1.NodeAddressType {
+	return []v1.NodeAddressType{v1.NodeExternalIP, v1.NodeExternalDNS, v1.NodeInternalIP, v1.NodeInternalDNS, v1.NodeHostName}
+}
+
 type family uint8
 
 const (

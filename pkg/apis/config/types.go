@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
+	"hostports.dev/scheduler/pkg/nodeconfig"
 )
 
 // PluginName is the plugin's name in a KubeSchedulerConfiguration.
@@ -57,10 +58,6 @@ func DefaultPool() Pool {
 	return Pool{Name: "default", PoolSpec: v1alpha1.PoolSpec{Ports: "20000-29999"}}
 }
 
-func addressTypes() []v1.NodeAddressType {
-	return []v1.NodeAddressType{v1.NodeExternalIP, v1.NodeExternalDNS, v1.NodeInternalIP, v1.NodeInternalDNS, v1.NodeHostName}
-}
-
 // SetDefaults fills in the fields that were left out.
 func (a *HostPortsArgs) SetDefaults() {
 	if a.PoolSource == "" {
@@ -73,7 +70,7 @@ func (a *HostPortsArgs) SetDefaults() {
 		a.ReuseDelay = &metav1.Duration{Duration: time.Minute}
 	}
 	if len(a.AddressPreference) == 0 {
-		a.AddressPreference = addressTypes()
+		a.AddressPreference = nodeconfig.AddressTypes()
 	}
 	if a.NodePortRange == nil {
 		a.NodePortRange = new("30000-32767")

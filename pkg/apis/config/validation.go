@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
+	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/portset"
 )
 
@@ -27,8 +28,8 @@ func (a *HostPortsArgs) Validate(path *field.Path) field.ErrorList {
 	}
 	for i, kind := range a.AddressPreference {
 		switch path := path.Child("addressPreference").Index(i); {
-		case !slices.Contains(addressTypes(), kind):
-			errs = append(errs, field.NotSupported(path, kind, addressTypes()))
+		case !slices.Contains(nodeconfig.AddressTypes(), kind):
+			errs = append(errs, field.NotSupported(path, kind, nodeconfig.AddressTypes()))
 		case slices.Contains(a.AddressPreference[:i], kind):
 			errs = append(errs, field.Duplicate(path, kind))
 		}

@@ -34,16 +34,11 @@ func (m *Monitor) survey(node *v1.Node, last *survey) *survey {
 	var holdings []podports.Holding
 	var claims []claim
 	for _, pod := range m.pods.OnNode(node.Name) {
-		held := podports.Static(pod)
-		if record, err := podports.RecordOf(pod); err == nil {
-			held = append(held, podports.Holdings(record.Ports)...)
-		} else {
-			held = append(held, podports.Dynamic(pod)...)
-			if !errors.Is(err, podports.ErrNoRecord) {
-				if s.unreadable = append(s.unreadable, pod.UID); !slices.Contains(last.unreadable, pod.UID) {
-					m.recorder.Eventf(pod, nil, v1.EventTypeWarning, reasonUnreadable, "Monitoring",
-						"Annotation %s cannot be read, so the pod is taken to hold every port that its annotations suggest: %.200q", podports.RecordKey, err)
-				}
+		held, err := podports.Inspect(pod)
+		if err != nil && !errors.Is(err, podports.ErrNoRecord) {
+			if s.unreadable = append(s.unreadable, pod.UID); !slices.Contains(last.unreadable, pod.UID) {
+				m.recorder.Eventf(pod, nil, v1.EventTypeWarning, reasonUnreadable, "Monitoring",
+					"Annotation %s cannot be read, so the pod is taken to hold every port that its annotations suggest: %.200q", podports.RecordKey, err)
 			}
 		}
 		holdings = append(holdings, held...)

@@ -70,20 +70,35 @@ func Finished(pod *v1.Pod) bool {
 
 // Held returns every port that a bound pod holds, static and assigned.
 func Held(pod *v1.Pod) []Holding {
-	return append(Static(pod), Dynamic(pod)...)
+	held, _ := Inspect(pod)
+	return held
+}
+
+// Inspect returns what Held does and the error of RecordOf, from one reading of the record.
+func Inspect(pod *v1.Pod) ([]Holding, error) {
+	assigned, err := dynamic(pod)
+	if static := Static(pod); len(static) > 0 {
+		return append(static, assigned...), err
+	}
+	return assigned, err
 }
 
 // Dynamic returns the assigned ports that a bound pod holds. If its record is
 // missing or unreadable, that is every port that its annotations still suggest.
 func Dynamic(pod *v1.Pod) []Holding {
+	assigned, _ := dynamic(pod)
+	return assigned
+}
+
+func dynamic(pod *v1.Pod) ([]Holding, error) {
 	record, err := RecordOf(pod)
 	if err == nil {
-		return Holdings(record.Ports)
+		return Holdings(record.Ports), nil
 	}
 	if pod.Spec.NodeName == "" || RawRecord(pod) != "" && errors.Is(err, ErrNoRecord) {
-		return nil
+		return nil, err
 	}
-	return salvage(pod)
+	return salvage(pod), err
 }
 
 // salvage errs towards holding: what it cannot tell, it takes to be as wide as possible.

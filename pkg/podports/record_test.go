@@ -101,6 +101,10 @@ func TestDynamic(t *testing.T) {
 		if got := fmt.Sprint(slices.Compact(podports.Dynamic(pod))); got != "["+c.want+"]" {
 			t.Errorf("%s: holds %s, want [%s]", name, got, c.want)
 		}
+		_, want := podports.RecordOf(pod)
+		if held, err := podports.Inspect(pod); !slices.Equal(held, podports.Dynamic(pod)) || fmt.Sprint(err) != fmt.Sprint(want) {
+			t.Errorf("%s: Inspect gives %v and %v, want the error %v", name, held, err, want)
+		}
 		if pod.Spec.NodeName = ""; podports.Dynamic(pod) != nil {
 			t.Errorf("%s: holds ports before it is bound", name)
 		}

@@ -22,3 +22,16 @@ func OnChange[T any](change func(before, after *T)) cache.ResourceEventHandler {
 		},
 	}
 }
+
+// AfterFirstList keeps from a handler the objects that were there when it was added.
+func AfterFirstList(handler cache.ResourceEventHandler) cache.ResourceEventHandler {
+	return cache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(object any, isInInitialList bool) {
+			if !isInInitialList {
+				handler.OnAdd(object, false)
+			}
+		},
+		UpdateFunc: handler.OnUpdate,
+		DeleteFunc: handler.OnDelete,
+	}
+}

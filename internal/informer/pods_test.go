@@ -1,6 +1,7 @@
 package informer
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"testing"
@@ -58,6 +59,18 @@ func TestSplitReplacements(t *testing.T) {
 		if want := []string{"old to old", "old to none", "none to new", "new to none"}; !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
+	}
+}
+
+func TestAfterFirstList(t *testing.T) {
+	var got []string
+	handler := AfterFirstList(OnChange(func(before, after *string) { got = append(got, *cmp.Or(after, before)) }))
+	handler.OnAdd(new("listed"), true)
+	handler.OnAdd(new("added"), false)
+	handler.OnUpdate(new("listed"), new("updated"))
+	handler.OnDelete(new("deleted"))
+	if want := []string{"added", "updated", "deleted"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
 

@@ -5,8 +5,8 @@
 package monitor
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"sync"
 	"time"
 
@@ -18,7 +18,6 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 
-	"hostports.dev/scheduler/internal/informer"
 	"hostports.dev/scheduler/internal/livepools"
 	"hostports.dev/scheduler/internal/metrics"
 	"hostports.dev/scheduler/internal/podindex"
@@ -53,22 +52,15 @@ type Monitor struct {
 	reported map[string]sets.Set[string] // by profile, the pools that have metrics
 }
 
-// New returns a monitor that follows the factory's pods and nodes.
-func New(factory informers.SharedInformerFactory, pods podindex.Index, recorder events.EventRecorder) (*Monitor, error) {
+// New returns a monitor of the factory's pods and nodes. The caller passes their
+// events to PodChanged and NodeChanged: a handler of its own would slow the start.
+func New(factory informers.SharedInformerFactory, pods podindex.Index, recorder events.EventRecorder) *Monitor {
 	podInformer, nodeInformer := factory.Core().V1().Pods().Informer(), factory.Core().V1().Nodes().Informer()
-	m := &Monitor{
+	return &Monitor{
 		pods: pods, nodes: factory.Core().V1().Nodes().Lister(), recorder: recorder,
 		synced: []cache.InformerSynced{podInformer.HasSynced, nodeInformer.HasSynced},
 		stale:  sets.New[string](), surveys: map[string]*survey{}, reported: map[string]sets.Set[string]{},
 	}
-	_, podErr := podInformer.AddEventHandler(informer.OnChange(m.podChanged))
-	_, nodeErr := nodeInformer.AddEventHandler(informer.OnChange(func(before, after *v1.Node) {
-		if after == nil {
-			after = before
-		}
-		m.touch(after.Name)
-	}))
-	return m, errors.Join(podErr, nodeErr)
 }
 
 // Add includes a profile in the reports.
@@ -78,7 +70,12 @@ func (m *Monitor) Add(profile Profile) {
 	m.profiles = append(m.profiles, profile)
 }
 
-func (m *Monitor) podChanged(before, after *v1.Pod) {
+// NodeChanged notes an event. before is nil for an addition, and after for a deletion.
+func (m *Monitor) NodeChanged(before, after *v1.Node) { m.touch(cmp.Or(after, before).Name) }
+
+// PodChanged notes an event likewise. It need not be told of the first list: every
+// node is surveyed once that is complete.
+func (m *Monitor) PodChanged(before, after *v1.Pod) {
 	if before != nil && after != nil && before.UID == after.UID && before.Spec.NodeName == after.Spec.NodeName &&
 		podports.RawRecord(before) == podports.RawRecord(after) {
 		return

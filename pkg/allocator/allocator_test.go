@@ -121,7 +121,10 @@ func TestRefusals(t *testing.T) {
 		r.NamespaceLabels = c.namespace
 		d, refusal := allocator.NewDemand(c.pod, r)
 		if refusal == nil {
-			refusal = node(c.node, hold(podports.TCP, "7000")...).Fit(d, nil)
+			n := node(c.node, hold(podports.TCP, "7000")...)
+			if refusal = n.Fit(d, nil); refusal != nil && new(n.Glance()).SurelyFits(d) {
+				t.Errorf("%v on %v fits at a glance, and is refused with %q", c.pod.Annotations, c.node, refusal)
+			}
 		}
 		if refusal == nil {
 			refusal = &allocator.Refusal{}
@@ -164,6 +167,20 @@ func firsts(t *testing.T, h *allocator.History, d *allocator.Demand, pods int, k
 		got = append(got, ports[0].Port)
 	}
 	return got
+}
+
+func TestGlance(t *testing.T) {
+	r := rules("7000-7999")
+	r.NamespaceLabels = map[string]string{"tier": "gold"}
+	empty, busy := node(nil).Glance(), node(nil, hold(podports.UDP, "7000-7029")...).Glance()
+	for _, p := range []*v1.Pod{pod("udp"), pod("udp,count=10", "tcp"), withStatic(pod(), 22)} {
+		if d := demand(p, r); !busy.SurelyFits(d) || new(allocator.Glance).SurelyFits(d) {
+			t.Errorf("%v needs the full check on a roomy node, or fits the zero Glance", p.Annotations)
+		}
+	}
+	if empty.SurelyFits(demand(pod("tcp,pool=gold"), r)) {
+		t.Error("a pool's node selector is ignored")
+	}
 }
 
 func TestRotation(t *testing.T) {

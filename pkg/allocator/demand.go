@@ -30,10 +30,12 @@ type Demand struct {
 
 	fixed     []fixedPort // static ports, and requests for an exact number
 	taken     holdingSet  // the same, as a set
-	glance    glance      // at the same, and at the address preference
+	glance    Glance      // at the same, and at the address preference
 	pools     []poolDemand
 	transient []podports.Holding
 	podKey    string
+	// selectsNodes is set if any of the pools has a node selector.
+	selectsNodes bool
 
 	addressPreference []v1.NodeAddressType
 	noAddress         *Refusal
@@ -150,6 +152,7 @@ func (d *Demand) demandOn(pool *pools.Pool) *poolDemand {
 			return &d.pools[i]
 		}
 	}
+	d.selectsNodes = d.selectsNodes || pool.HasNodeSelector()
 	name := strconv.Quote(pool.Name)
 	d.pools = append(d.pools, poolDemand{
 		Pool:          pool,
@@ -176,7 +179,7 @@ func (d *Demand) indexFixed() {
 		holdings[i] = d.fixed[i].Holding
 	}
 	d.taken = newHoldingSet(holdings)
-	d.glance = glance{addressTypes: addressTypes(func(kind v1.NodeAddressType) bool { return slices.Contains(d.addressPreference, kind) })}
+	d.glance = Glance{addressTypes: addressTypes(func(kind v1.NodeAddressType) bool { return slices.Contains(d.addressPreference, kind) })}
 	d.glance.add(d.taken.protocolSets[:]...)
 }
 

@@ -5,13 +5,14 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/portset"
 )
 
-// glance sums a node up in less than a cache line. Filter's cost is mostly cache
-// misses, and on a roomy node this is all that it has to read. A glance can only
-// say that a demand surely fits; anything else is left to the full check.
-type glance struct {
+// Glance sums a node up in less than a cache line, and on a roomy node it is all
+// that Filter has to read. It can only say that a demand surely fits; anything else
+// is left to Fit. The zero value says that of no demand.
+type Glance struct {
 	residues     residues // of the ports that are held or closed
 	ports, runs  int32    // at least as many as those, and the ranges that they form
 	addressTypes uint8
@@ -33,7 +34,7 @@ func (b *residues) add(r portset.Range) {
 
 func (b *residues) meet(o *residues) bool { return b[0]&o[0]|b[1]&o[1]|b[2]&o[2]|b[3]&o[3] != 0 }
 
-func (g *glance) add(sets ...portset.Set) {
+func (g *Glance) add(sets ...portset.Set) {
 	for _, set := range sets {
 		for _, r := range set.Ranges() {
 			g.residues.add(r)
@@ -45,7 +46,7 @@ func (g *glance) add(sets ...portset.Set) {
 
 // addressTypes returns a bit for each type of address for which has is true.
 func addressTypes(has func(v1.NodeAddressType) bool) (bits uint8) {
-	for i, kind := range [...]v1.NodeAddressType{v1.NodeExternalIP, v1.NodeExternalDNS, v1.NodeInternalIP, v1.NodeInternalDNS, v1.NodeHostName} {
+	for i, kind := range nodeconfig.AddressTypes() {
 		if has(kind) {
 			bits |= 1 << i
 		}
@@ -67,7 +68,7 @@ func (n *Node) takeGlance() {
 // measure works out how much may be in the way of p's wants before they might not
 // fit. Lined up in the pool's longest range, each want takes at most its count and
 // its alignment, and each run in the way wastes at most a gap too short for one.
-func (p *poolDemand) measure(own *glance) {
+func (p *poolDemand) measure(own *Glance) {
 	for _, r := range p.Ports.Ranges() {
 		p.slack = max(p.slack, r.Len())
 	}
@@ -78,18 +79,35 @@ func (p *poolDemand) measure(own *glance) {
 	p.slack -= p.cost(own)
 }
 
-func (p *poolDemand) cost(g *glance) int { return int(g.ports) + int(g.runs)*p.wastePerRun }
+func (p *poolDemand) cost(g *Glance) int { return int(g.ports) + int(g.runs)*p.wastePerRun }
+
+// Glance returns the node's summary.
+func (n *Node) Glance() Glance { return n.glance }
+
+// SurelyFits reports true only if Fit, without rivals, would accept the demand.
+func (g *Glance) SurelyFits(d *Demand) bool { return !d.selectsNodes && g.hasRoom(d) }
 
 func (n *Node) surelyFits(d *Demand) bool {
-	g := &n.glance
+	for i := range d.pools {
+		if p := &d.pools[i]; p.HasNodeSelector() && !p.SelectsNode(n.Config.Labels) {
+			return false
+		}
+	}
+	return n.glance.hasRoom(d)
+}
+
+func (g *Glance) hasAddress(d *Demand) bool { return g.addressTypes&d.glance.addressTypes != 0 }
+
+// hasRoom leaves out the pools' node selectors, which need the node's labels.
+func (g *Glance) hasRoom(d *Demand) bool {
 	if !g.usable || g.residues.meet(&d.glance.residues) {
 		return false
 	}
-	if len(d.pools) > 0 && (g.addressTypes&d.glance.addressTypes == 0 || d.noForwarding != nil && !g.forwarding) {
+	if len(d.pools) > 0 && (!g.hasAddress(d) || d.noForwarding != nil && !g.forwarding) {
 		return false
 	}
 	for i := range d.pools {
-		if p := &d.pools[i]; p.cost(g) > p.slack || p.HasNodeSelector() && !p.SelectsNode(n.Config.Labels) {
+		if p := &d.pools[i]; p.cost(g) > p.slack {
 			return false
 		}
 	}

@@ -14,7 +14,7 @@ import (
 
 // Node is one node's settings and held ports. It is safe for concurrent use.
 type Node struct {
-	glance glance // first, to share a cache line with what comes before a Node
+	glance Glance // first, to share a cache line with what comes before a Node
 	Config *nodeconfig.Config
 	held   holdingSet
 }
@@ -115,7 +115,7 @@ func (n *Node) admitRequests(d *Demand) *Refusal {
 		return badListening
 	case c.AddressErr != nil:
 		return badAddress
-	case !c.HasAddress(d.addressPreference):
+	case !n.glance.hasAddress(d) && !c.HasAddress(d.addressPreference):
 		return d.noAddress
 	}
 	return nil

@@ -94,10 +94,13 @@ func BenchmarkFilter(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			ctx, state := b.Context(), framework.NewCycleState()
-			_, status := c.plugin.PreFilter(ctx, state, c.pod, infos)
-			r.must(status.AsError())
-			for _, info := range infos {
-				r.must(c.plugin.Filter(ctx, state, c.pod, info).AsError())
+			// One cycle meets the nodes, and the next begins.
+			for _, met := range [][]fwk.NodeInfo{infos, nil} {
+				_, status := c.plugin.PreFilter(ctx, state, c.pod, infos)
+				r.must(status.AsError())
+				for _, info := range met {
+					r.must(c.plugin.Filter(ctx, state, c.pod, info).AsError())
+				}
 			}
 			b.ReportAllocs()
 			for i := 0; b.Loop(); i++ {
@@ -126,6 +129,7 @@ func BenchmarkChangedNode(b *testing.B) {
 			info.Pods, info.Generation = pods[:last], info.Generation+1
 			r.clock.Step(r.args.ReuseDelay.Duration / 10)
 			c.fits(info)
+			r.nodes.views.update() // as the next PreFilter would
 		}
 	})
 }
@@ -143,18 +147,23 @@ func BenchmarkReserve(b *testing.B) {
 					return r.bound(r.pod(fmt.Sprint("p: udp,count=", count)), node, []podports.Assigned{{Name: "p", Pool: "default", Protocols: podports.UDP, Port: poolStart + i*333, Count: count}})
 				})
 				c := r.begin(r.pod("p: udp"))
-				for _, info := range infos {
-					c.fits(info)
-				}
-				var spent time.Duration
-				for i := 0; b.Loop(); i++ {
-					info := infos[i%len(infos)]
+				reserve := func(info fwk.NodeInfo) time.Duration {
 					c.fits(info) // as in a real cycle; it is not timed
+					r.nodes.views.update()
 					stateOf(c.state).node = ""
 					start := time.Now()
 					r.must(r.Reserve(b.Context(), c.state, c.pod, info.Node().Name).AsError())
 					r.Unreserve(b.Context(), c.state, c.pod, info.Node().Name)
-					spent += time.Since(start)
+					return time.Since(start)
+				}
+				// A node's first Reserve is the slowest, and would be ten times the share of the larger run.
+				for _, info := range infos {
+					reserve(info)
+				}
+				runtime.GC()
+				var spent time.Duration
+				for i := 0; b.Loop(); i++ {
+					spent += reserve(infos[i%len(infos)])
 				}
 				b.ReportMetric(float64(spent)/float64(b.N), "ns/op")
 			})
@@ -175,6 +184,7 @@ func BenchmarkMemory(b *testing.B) {
 			for _, info := range infos {
 				c.fits(info)
 			}
+			r.begin(c.pod) // indexes the views
 			testenv.Eventually(b, func() error {
 				if used, _ := testutil.GetGaugeMetricValue(metrics.PoolUsed.WithLabelValues(r.profile, "default", "UDP")); int(used) != 150000*ports {
 					return fmt.Errorf("the monitor has counted %v ports", used)

@@ -35,6 +35,13 @@ func stateOf(state fwk.CycleState) *podState {
 	return s
 }
 
+// latestCycle is the last cycle with ports to have begun. Comparing with it saves
+// Filter reading the cycle state, which would take longer than all else that it does.
+type latestCycle struct {
+	cycle fwk.CycleState
+	state *podState
+}
+
 // PreFilter works out the pod's demand, once for all nodes.
 func (pl *HostPorts) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*preFilterResult, *fwk.Status) {
 	// A pod with a node is here for an in-place resize, and has its ports.
@@ -45,7 +52,10 @@ func (pl *HostPorts) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.
 	if refusal != nil {
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, refusal.Message)
 	}
-	state.Write(stateKey, &podState{demand: demand})
+	s := &podState{demand: demand}
+	state.Write(stateKey, s)
+	pl.latest = latestCycle{state, s}
+	pl.nodes.views.update()
 	return nil, nil
 }
 
@@ -54,16 +64,23 @@ func (pl *HostPorts) PreFilterExtensions() preFilterExtensions { return nil } //
 
 // Filter checks that all the pod's ports fit on the node.
 func (pl *HostPorts) Filter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, info fwk.NodeInfo) *fwk.Status {
-	s := stateOf(state)
-	if s == nil {
-		return fwk.AsStatus(fmt.Errorf("%s has no state for the pod: its PreFilter did not run", Name))
+	s := pl.latest.state
+	if state != pl.latest.cycle {
+		if s = stateOf(state); s == nil {
+			return fwk.AsStatus(fmt.Errorf("%s has no state for the pod: its PreFilter did not run", Name))
+		}
 	}
-	v, simulated := pl.nodes.cached(info), isSimulation(state)
+	var v *view
+	simulated := isSimulation(state)
+	if slot := pl.nodes.views.find(info.GetGeneration()); slot != nil && !simulated {
+		if slot.glance.SurelyFits(s.demand) {
+			return nil
+		}
+		v = slot.view
+	}
 	var rivals []*allocator.Demand
-	if simulated || v == nil {
-		var nominated []*v1.Pod
-		v, nominated = pl.nodes.get(info.Node().Name).index(info, !simulated && pl.isCurrent(info))
-		rivals = pl.rivals(nominated)
+	if v == nil {
+		v, rivals = pl.viewOf(info, simulated)
 	}
 	refusal := v.Fit(s.demand, rivals)
 	if refusal == nil {
@@ -72,7 +89,17 @@ func (pl *HostPorts) Filter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	if refusal.Reason == allocator.NoAddress {
 		pl.retryIfAddressesChanged(ctx, pod, info.Node())
 	}
-	return v.state.status(refusal)
+	return v.status(refusal)
+}
+
+// viewOf returns the view of a NodeInfo, and what the pods nominated in it need.
+func (pl *HostPorts) viewOf(info fwk.NodeInfo, simulated bool) (*view, []*allocator.Demand) {
+	n := pl.nodes.get(info.Node().Name)
+	if v := n.view.Load(); !simulated && v != nil && v.generation == info.GetGeneration() {
+		return v, nil
+	}
+	v, nominated := n.index(info, !simulated && pl.isCurrent(info))
+	return v, pl.rivals(nominated)
 }
 
 // isCurrent tells the snapshot's own NodeInfo from a copy to which preemption or
@@ -104,20 +131,4 @@ func (pl *HostPorts) retryIfAddressesChanged(ctx context.Context, pod *v1.Pod, s
 	if live, err := pl.nodeLister.Get(seen.Name); err == nil && !slices.Equal(live.Status.Addresses, seen.Status.Addresses) {
 		pl.handle.Activate(klog.FromContext(ctx), map[string]*v1.Pod{pod.Name: pod})
 	}
-}
-
-// status returns the refusal as a status, reusing the node's last one if that says
-// the same. The framework writes to a status, so nodes cannot share one; but it
-// filters each node on one goroutine at a time.
-func (n *nodeState) status(refusal *allocator.Refusal) *fwk.Status {
-	code := fwk.UnschedulableAndUnresolvable
-	if refusal.EvictionMayHelp() {
-		code = fwk.Unschedulable
-	}
-	status := n.lastStatus.Load()
-	if status.Code() != code || len(status.Reasons()) != 1 || status.Reasons()[0] != refusal.Message {
-		status = fwk.NewStatus(code, refusal.Message)
-		n.lastStatus.Store(status)
-	}
-	return status
 }

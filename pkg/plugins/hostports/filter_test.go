@@ -82,6 +82,46 @@ func TestFilterAllocatesNothingOnAnUnchangedNode(t *testing.T) {
 	}
 }
 
+func TestEachCycleIsFilteredForItsOwnPod(t *testing.T) {
+	r := newRig(t, "7000")
+	r.begin(r.pod("p: tcp")).reserve("n1").confirm()
+	r.fits("p: tcp")
+	earlier, later := r.begin(r.pod("p: tcp")), r.begin(r.pod("p: udp"))
+	if earlier.fits(r.info("n1")) || !later.fits(r.info("n1")) {
+		t.Error("a pod is filtered with another's demand")
+	}
+	if status := r.Filter(t.Context(), framework.NewCycleState(), later.pod, r.info("n1")); !status.IsError() {
+		t.Errorf("without PreFilter, Filter gives %v", status)
+	}
+}
+
+func TestRefusalsOnOneNodeKeepTheirOwnReasons(t *testing.T) {
+	r := newRig(t, "7000")
+	r.begin(r.pod("p: tcp")).reserve("n1").confirm()
+	filter := func(pod *v1.Pod) *fwk.Status { return r.Filter(t.Context(), r.begin(pod).state, pod, r.info("n1")) }
+	exhausted, inUse := filter(r.pod("p: tcp")), filter(r.pod("p: tcp,port=7000"))
+	if exhausted.Message() != `node(s) didn't have enough free ports in pool "default"` || inUse.Message() != "node(s) already use host port 7000/TCP" {
+		t.Errorf("the refusals are %q and %q", exhausted, inUse)
+	}
+}
+
+// A pod group is tried out on a snapshot whose generations stay as they were.
+func TestSimulationIsNotAnsweredFromTheIndex(t *testing.T) {
+	r := newRig(t, "7000")
+	r.fits("p: tcp")
+	c, info := r.begin(r.pod("p: tcp")), r.info("n1").(*framework.NodeInfo)
+	if r.nodes.views.find(info.Generation) == nil {
+		t.Fatal("the empty node is not in the index")
+	}
+	generation := info.Generation
+	info.AddPod(r.bound(testenv.WithHostPort(r.pod(), "", 7000, v1.ProtocolTCP), "n1", nil))
+	info.Generation = generation
+	c.state.(*framework.CycleState).SetPodGroupSchedulingCycle(framework.NewCycleState())
+	if c.fits(info) {
+		t.Error("the port of another member is free")
+	}
+}
+
 func TestPreemptionCopiesLeaveTheNodeAlone(t *testing.T) {
 	r := newRig(t, "7000")
 	victim := r.begin(r.pod("p: tcp")).reserve("n1")

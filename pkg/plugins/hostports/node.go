@@ -17,9 +17,8 @@ import (
 // nodeState is what the plugin keeps for one node. It points to no Pod or Node,
 // so it never keeps an outdated one in memory.
 type nodeState struct {
-	view       atomic.Pointer[view]
-	lastStatus atomic.Pointer[fwk.Status]
-	table      *nodeTable
+	view  atomic.Pointer[view]
+	table *nodeTable
 
 	mu            sync.Mutex
 	config        *nodeconfig.Config
@@ -27,13 +26,7 @@ type nodeState struct {
 	pods          []podEntry // of the NodeInfo that view was built from
 	reservations  []*reservation
 	history       allocator.History
-}
-
-// view is the allocator's index of one generation of a NodeInfo.
-type view struct {
-	generation int64
-	allocator.Node
-	state *nodeState
+	pruned        bool // it has left the table, so nothing would ever forget its view
 }
 
 // podEntry saves parsing a pod again each time that its node changes.
@@ -59,20 +52,18 @@ func (n *nodeState) index(info fwk.NodeInfo, current bool) (v *view, nominated [
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	*holdings, nominated = n.appendHoldings((*holdings)[:0], info, current, "")
-	v = &view{info.GetGeneration(), allocator.NewNode(n.configOf(info.Node()), *holdings), n}
+	v = &view{generation: info.GetGeneration(), Node: allocator.NewNode(n.configOf(info.Node()), *holdings)}
 	if current {
 		n.setView(v)
 	}
 	return v, nominated
 }
 
-// setView caches a view, or with nil forgets the last one.
+// setView caches a view, or with nil forgets the last one. n.mu must be held.
 func (n *nodeState) setView(v *view) {
-	if old := n.view.Swap(v); old != nil {
-		n.table.slot(old.generation).CompareAndSwap(old, nil)
-	}
-	if v != nil {
-		n.table.slot(v.generation).Store(v)
+	if old := n.view.Load(); old != v && !n.pruned {
+		n.view.Store(v)
+		n.table.views.replace(old, v)
 	}
 }
 
@@ -139,19 +130,10 @@ func (n *nodeState) heldBy(pod *v1.Pod, entry *podEntry) []podports.Holding {
 		return r.holdings
 	}
 	if !entry.final && entry.version != pod.ResourceVersion {
-		*entry = readPod(pod)
+		holdings, err := podports.Inspect(pod)
+		*entry = podEntry{uid: pod.UID, version: pod.ResourceVersion, holdings: holdings, final: err == nil}
 	}
 	return entry.holdings
-}
-
-func readPod(pod *v1.Pod) podEntry {
-	entry := podEntry{uid: pod.UID, version: pod.ResourceVersion}
-	if record, err := podports.RecordOf(pod); err == nil {
-		entry.holdings, entry.final = append(podports.Holdings(record.Ports), podports.Static(pod)...), true
-	} else {
-		entry.holdings = podports.Held(pod)
-	}
-	return entry
 }
 
 func (n *nodeState) release(holdings []podports.Holding) {

@@ -42,6 +42,7 @@ type HostPorts struct {
 	profile string
 	args    *config.HostPortsArgs
 	pools   func() *pools.Table
+	latest  latestCycle // PreFilter writes it, and Filter reads it
 }
 
 // shared is what the profiles of one scheduler have in common, as they have its cache.
@@ -122,9 +123,7 @@ func newShared(ctx context.Context, options Options, h handle) (_ *shared, err e
 	if s.pods, err = podindex.Add(core.Pods().Informer()); err != nil {
 		return nil, err
 	}
-	if s.monitor, err = monitor.New(s.informers, s.pods, h.EventRecorder()); err != nil {
-		return nil, err
-	}
+	s.monitor = monitor.New(s.informers, s.pods, h.EventRecorder())
 	go s.monitor.Run(ctx)
 	return s, s.watch(ctx, h)
 }

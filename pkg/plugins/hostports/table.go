@@ -4,7 +4,6 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -23,9 +22,7 @@ type nodeTable struct {
 	remember time.Duration
 
 	byName sync.Map // node name -> *nodeState; Filter reads it without a lock
-	// byGeneration is a shortcut to most views. No two nodes share a generation, and
-	// finding one by name would cost Filter more cache misses than all else.
-	byGeneration [1 << 16]atomic.Pointer[view]
+	views  viewIndex
 
 	// mu is held to add or drop a reservation, or to drop a node. It comes before a node's.
 	mu         sync.Mutex
@@ -58,23 +55,6 @@ func (t *nodeTable) get(name string) *nodeState {
 		n, _ = t.byName.LoadOrStore(name, &nodeState{table: t, history: allocator.History{Seed: rand.Uint32()}})
 	}
 	return n.(*nodeState)
-}
-
-func (t *nodeTable) slot(generation int64) *atomic.Pointer[view] {
-	// Fibonacci hashing: like nodes that fill in turn have generations a fixed stride apart.
-	return &t.byGeneration[uint64(generation)*0x9e3779b97f4a7c15>>48]
-}
-
-// cached returns the view of this generation of the node, or nil.
-func (t *nodeTable) cached(info fwk.NodeInfo) *view {
-	generation := info.GetGeneration()
-	if v := t.slot(generation).Load(); v != nil && v.generation == generation {
-		return v
-	}
-	if v := t.get(info.Node().Name).view.Load(); v != nil && v.generation == generation {
-		return v
-	}
-	return nil
 }
 
 // reserve calls choose with all that is held or reserved on the node, and keeps
@@ -156,9 +136,12 @@ func (t *nodeTable) prune(exists func(name string) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for name, n := range t.byName.Range {
-		if len(n.(*nodeState).reservations) == 0 && !exists(name.(string)) {
+		if n := n.(*nodeState); len(n.reservations) == 0 && !exists(name.(string)) {
 			t.byName.Delete(name)
-			n.(*nodeState).setView(nil)
+			n.mu.Lock()
+			n.setView(nil)
+			n.pruned = true
+			n.mu.Unlock()
 		}
 	}
 }

@@ -13,12 +13,13 @@ import (
 	"hostports.dev/scheduler/pkg/podports"
 )
 
-// watch follows the changes for which the scheduling queue has no event, and
-// cleans up after deletions. These handlers run in no order with the scheduler's
-// own, so none of them may make a port look free.
+// watch follows the changes for which the scheduling queue has no event, cleans up
+// after deletions and feeds the monitor. These handlers run in no order with the
+// scheduler's own, so none of them may make a port look free.
 func (s *shared) watch(ctx context.Context, h handle) error {
 	core := s.informers.Core().V1()
-	_, podErr := core.Pods().Informer().AddEventHandler(informer.OnChange(func(before, after *v1.Pod) {
+	_, podErr := core.Pods().Informer().AddEventHandler(informer.AfterFirstList(informer.OnChange(func(before, after *v1.Pod) {
+		s.monitor.PodChanged(before, after)
 		switch {
 		case before == nil:
 		case after == nil || after.UID != before.UID:
@@ -27,8 +28,9 @@ func (s *shared) watch(ctx context.Context, h handle) error {
 			// Room was being left for it, perhaps more than it took, or on another node.
 			s.wake(ctx, h, "")
 		}
-	}))
+	})))
 	_, nodeErr := core.Nodes().Informer().AddEventHandler(informer.OnChange(func(before, after *v1.Node) {
+		s.monitor.NodeChanged(before, after)
 		switch {
 		case before == nil:
 		case after == nil:

@@ -13,6 +13,8 @@ profiles:
     queueSort:
       enabled: [{name: Coscheduling}]
       disabled: [{name: "*"}]
+    filter:
+      enabled: [{name: NodeUnschedulable}, {name: NodeName}, {name: TaintToleration}, {name: NodeAffinity}, {name: HostPorts}]
     bind:
       enabled: [{name: HostPorts}]
   pluginConfig:

@@ -71,6 +71,7 @@ func (m *Monitor) Add(profile Profile) {
 }
 
 // NodeChanged notes an event. before is nil for an addition, and after for a deletion.
+// It must be told of the first list too.
 func (m *Monitor) NodeChanged(before, after *v1.Node) { m.touch(cmp.Or(after, before).Name) }
 
 // PodChanged notes an event likewise. It need not be told of the first list: every

@@ -9,9 +9,9 @@ import (
 	"hostports.dev/scheduler/pkg/portset"
 )
 
-// Glance sums a node up in less than a cache line, and on a roomy node it is all
-// that Filter has to read. It can only say that a demand surely fits; anything else
-// is left to Fit. The zero value says that of no demand.
+// Glance sums a node up in less than a cache line. It can only say that a demand
+// surely fits, and leaves to Fit the tight nodes, those that narrow a pool, and pools
+// with a node selector. The zero value fits nothing.
 type Glance struct {
 	residues     residues // of the ports that are held or closed
 	ports, runs  int32    // at least as many as those, and the ranges that they form

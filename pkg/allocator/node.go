@@ -115,7 +115,7 @@ func (n *Node) admitRequests(d *Demand) *Refusal {
 		return badListening
 	case c.AddressErr != nil:
 		return badAddress
-	case !n.glance.hasAddress(d) && !c.HasAddress(d.addressPreference):
+	case !n.glance.hasAddress(d) && !c.HasAddress(d.addressPreference): // the glance is a shortcut, and may be zero
 		return d.noAddress
 	}
 	return nil

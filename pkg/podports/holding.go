@@ -74,7 +74,8 @@ func Held(pod *v1.Pod) []Holding {
 	return held
 }
 
-// Inspect returns what Held does and the error of RecordOf, from one reading of the record.
+// Inspect returns what Held does and the error of RecordOf, from one reading of the
+// record. The pod holds those ports whatever the error is.
 func Inspect(pod *v1.Pod) ([]Holding, error) {
 	assigned, err := dynamic(pod)
 	if static := Static(pod); len(static) > 0 {

@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"hostports.dev/scheduler/internal/metrics"
 	"hostports.dev/scheduler/pkg/podports"
 )
 
@@ -59,12 +60,13 @@ func TestUnreadableRecordsKeepTheirPorts(t *testing.T) {
 	e.waits(e.pod("block", "p: tcp,count=2"), exhausted)
 	stop()
 
+	metrics.UnreadableRecords.Set(0) // as in a new process
 	e.schedule(poolConfig("7000-7004"))
+	e.awaitMetric(2, "hostports_unreadable_records") // before any pod changes
 	e.gets(e.binds(e.pod("unrelated", "p: tcp")), 7004)
 	e.binds(e.pod("udp", "p: udp,count=5"))
 	e.waits(e.pod("more", "p: tcp"), exhausted)
 	if got := cluster.Event(t, newer, "HostPortRecordUnreadable"); !strings.Contains(got, "format version 2") {
 		t.Errorf("the event says %q", got)
 	}
-	e.awaitMetric(2, "hostports_unreadable_records")
 }

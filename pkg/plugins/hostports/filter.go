@@ -78,6 +78,7 @@ func (pl *HostPorts) Filter(ctx context.Context, state fwk.CycleState, pod *v1.P
 		}
 		v = slot.view
 	}
+	// A cached view has no rivals: adding a nominated pod gives the copy a new generation.
 	var rivals []*allocator.Demand
 	if v == nil {
 		v, rivals = pl.viewOf(info, simulated)

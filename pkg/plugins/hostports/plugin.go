@@ -35,7 +35,9 @@ import (
 // Name is the plugin's name in the registry and in configurations.
 const Name = config.PluginName
 
-// HostPorts is the plugin in one profile.
+// HostPorts is the plugin in one profile. It relies on the framework running one
+// scheduling cycle at a time: PreFilter must not run beside a PreFilter or Filter of
+// any profile, and one node must not be filtered on two goroutines at once.
 type HostPorts struct {
 	*shared
 	handle  handle

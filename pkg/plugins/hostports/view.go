@@ -20,14 +20,15 @@ type view struct {
 // status returns the refusal as a status, reusing the last one if that says the same.
 // It does not look into the status, which would take three cache misses.
 func (v *view) status(refusal *allocator.Refusal) *fwk.Status {
-	if v.lastMessage != refusal.Message {
+	if v.lastStatus == nil || v.lastMessage != refusal.Message {
 		code := fwk.UnschedulableAndUnresolvable
 		if refusal.EvictionMayHelp() {
 			code = fwk.Unschedulable
 		}
 		v.lastStatus = fwk.NewStatus(code, refusal.Message)
 	}
-	// Even if it is equal: the next pod then compares every node with one copy of the text.
+	// Each pod has its own copy of the text. Keeping the latest leaves all nodes pointing
+	// to one copy, which stays in the processor's cache for the next comparison.
 	v.lastMessage = refusal.Message
 	return v.lastStatus
 }

@@ -13,7 +13,8 @@ import (
 //
 // Like the scheduler's snapshot, it is read without a lock and changes only between
 // the Filters of one pod and those of the next. Until then a new view is missing, and
-// one with a reservation that has since been dropped errs towards refusing.
+// a forgotten one may refuse for a reservation that has been dropped. That strands no
+// pod: the scheduler goes on to remove the assumed pod, which wakes those that wait.
 type viewIndex struct {
 	slots []viewSlot // a hash table, at most a third full
 
@@ -29,7 +30,7 @@ type viewSlot struct {
 	view       *view
 }
 
-// viewChange is nil on the side on which the node has no view.
+// viewChange has no before for a node's first view, and no after for a forgotten one.
 type viewChange struct{ before, after *view }
 
 // reach is how far from its hash a view may be. One that finds no slot is left out.
@@ -37,12 +38,12 @@ const reach = 8
 
 // near returns the slots that a generation can be in.
 func (x *viewIndex) near(generation int64) []viewSlot {
-	// Fibonacci hashing: like nodes that fill in turn have generations a fixed stride apart.
+	// Fibonacci hashing: identical nodes that fill in turn have generations a fixed stride apart.
 	first, _ := bits.Mul64(uint64(generation)*0x9e3779b97f4a7c15, uint64(len(x.slots)-reach))
 	return x.slots[first:][:reach]
 }
 
-// find returns the slot of a generation, or nil.
+// find returns the slot of a generation, or nil. update must have run once.
 func (x *viewIndex) find(generation int64) *viewSlot {
 	slots := x.near(generation)
 	for i := range slots {

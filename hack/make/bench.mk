@@ -1,11 +1,14 @@
 .PHONY: bench bench-plugin bench-throughput bench-processes bench-report fuzz test-race
 
-REPEATS ?= 3
+REPEATS ?= 5
+THROUGHPUT_NODES ?= 500 5000
+WORKLOADS ?= BasicStock,BasicDynamic,BasicPortless NearlyFullStock,NearlyFullDynamic PreemptionStock,PreemptionDynamic
 # Nodes, of 30 pods each, in the cluster that a start is timed on.
 START_NODES ?= 5000
+START_REPEATS ?= 15
 BENCH := $(CURDIR)/bin/bench
 
-bench: bench-plugin bench-throughput bench-processes bench-report ## Measure beside the stock scheduler (about 30 minutes), and rewrite the figures in docs/
+bench: bench-plugin bench-throughput bench-processes bench-report ## Measure beside the stock scheduler (about 70 minutes), and rewrite the figures in docs/
 
 # Each repeat runs every variant once, so a ratio compares neighbours in time.
 bench-plugin:
@@ -14,18 +17,23 @@ bench-plugin:
 		go test -vet=off -p 1 -run '^$$' -bench . -benchtime 500ms ./pkg/allocator ./pkg/plugins/hostports || exit; \
 	done >$(BENCH)/plugin.txt
 
+# The variants of a workload run at the same time; workloads.yaml says why.
 bench-throughput:
-	mkdir -p $(BENCH)
+	rm -rf $(BENCH)/throughput
+	mkdir -p $(BENCH)/throughput
 	ln -sf "$$(go tool -n go.etcd.io/etcd/server/v3)" $(BENCH)/etcd
 	go test -vet=off -tags perf -c -o $(BENCH)/schedulerperf.test ./test/perf/schedulerperf
-	cd test/perf/schedulerperf && for i in $$(seq $(REPEATS)); do for nodes in 500 2000 5000; do \
-		PATH="$(BENCH):$$PATH" ARTIFACTS=$(BENCH) $(BENCH)/schedulerperf.test -test.run '^$$' -test.benchtime 1x \
-			-test.bench "PerfScheduling/./^$$nodes\$$" -data-items-dir $(BENCH) || exit; \
-	done; done >$(BENCH)/throughput.txt
+	cd test/perf/schedulerperf && export PATH="$(BENCH):$$PATH" ARTIFACTS=$(BENCH)/throughput && \
+	for i in $$(seq $(REPEATS)); do for nodes in $(THROUGHPUT_NODES); do for variants in $(WORKLOADS); do \
+		echo $$variants | tr , '\n' | xargs -P 3 -I {} sh -c \
+			"$(BENCH)/schedulerperf.test -test.run '^$$' -test.bench 'PerfScheduling/^{}$$/^$$nodes$$' -test.benchtime 1x \
+			-data-items-dir $$ARTIFACTS $(PERF_FLAGS) >>$$ARTIFACTS/{}.txt" || exit; \
+	done; done; done
+	cat $(BENCH)/throughput/*.txt >$(BENCH)/throughput.txt
 
 bench-processes:
 	mkdir -p $(BENCH)
-	go test -vet=off -tags perf -timeout 2h -run '^$$' -bench . -benchtime 1x ./test/perf -repeats $(REPEATS) -start.nodes $(START_NODES) >$(BENCH)/processes.txt
+	go test -vet=off -tags perf -timeout 2h -run '^$$' -bench . -benchtime 1x ./test/perf -repeats $(REPEATS) -start.nodes $(START_NODES) -start.repeats $(START_REPEATS) >$(BENCH)/processes.txt
 
 bench-report:
 	go -C hack/tools run ./benchreport -docs $(CURDIR)/docs $(addprefix $(BENCH)/,plugin.txt throughput.txt processes.txt)

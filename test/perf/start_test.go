@@ -6,6 +6,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -18,8 +19,8 @@ import (
 )
 
 var (
-	startNodes = flag.Int("start.nodes", 5000, "nodes in BenchmarkStart, with 30 pods each")
-	repeats    = flag.Int("repeats", 5, "times that each comparison is repeated")
+	startNodes   = flag.Int("start.nodes", 5000, "nodes in BenchmarkStart, with 30 pods each")
+	startRepeats = flag.Int("start.repeats", 15, "times that BenchmarkStart starts each scheduler")
 )
 
 // BenchmarkStart is the time from starting a scheduler process to its first bind,
@@ -42,18 +43,23 @@ func BenchmarkStart(b *testing.B) {
 		return pods.Bind(ctx, binding, metav1.CreateOptions{})
 	})
 
-	for repeat := range *repeats {
-		for _, variant := range []struct {
-			name     string
-			requests []string
-			run      func(flags ...string) *controlplane.Process
-		}{
-			{"stock", nil, c.runStock},
-			{"ours", []string{"game: udp"}, func(flags ...string) *controlplane.Process { return c.runOurs("20000-29999", flags...) }},
-		} {
+	variants := []struct {
+		name     string
+		requests []string
+		run      func(flags ...string) *controlplane.Process
+	}{
+		{"stock", nil, c.runStock},
+		{"ours", []string{"game: udp"}, func(flags ...string) *controlplane.Process { return c.runOurs("20000-29999", flags...) }},
+	}
+	for repeat := range *startRepeats {
+		slices.Reverse(variants)
+		for _, variant := range variants {
 			b.Run(fmt.Sprintf("%s/repeat=%d", variant.name, repeat), func(b *testing.B) {
 				name := fmt.Sprint(variant.name, repeat)
 				pod := c.Create(b, testenv.Pod(namespace, name, variant.requests...))
+				// The API server would otherwise collect its garbage during every second start, and add seconds to it.
+				_, err := c.Client.CoreV1().RESTClient().Get().AbsPath("/debug/pprof/heap").Param("gc", "1").DoRaw(b.Context())
+				testenv.Must(b, err)
 				scheduler := variant.run("--leader-elect", "--leader-elect-resource-name="+name)
 				defer scheduler.Stop()
 				start := time.Now()

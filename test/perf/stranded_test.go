@@ -5,6 +5,7 @@ package perf
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -17,6 +18,8 @@ import (
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
+
+var repeats = flag.Int("repeats", 5, "times that BenchmarkStranded runs each allocator")
 
 // The workload of BenchmarkStranded: 20 nodes in 4 groups, and 180 pods that each
 // select a group and want 2 to 4 UDP ports. That is 90% of a pool of 30. In each

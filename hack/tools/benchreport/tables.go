@@ -29,8 +29,10 @@ var comparisons = []comparison{
 	{"Binds, one dynamic port, 5,000 nodes", "stock, no ports", "PerfScheduling/BasicDynamic/5000", "PerfScheduling/BasicStock/5000", throughput, "0.95", true},
 	{"Binds, no ports, 500 nodes", "stock", "PerfScheduling/BasicPortless/500", "PerfScheduling/BasicStock/500", throughput, "1, within noise", true},
 	{"Binds, no ports, 5,000 nodes", "stock", "PerfScheduling/BasicPortless/5000", "PerfScheduling/BasicStock/5000", throughput, "1, within noise", true},
-	{"Binds, nearly full, 2,000 nodes", "stock, a static port", "PerfScheduling/NearlyFullDynamic/2000", "PerfScheduling/NearlyFullStock/2000", throughput, "", true},
+	{"Binds, nearly full, 500 nodes", "stock, a static port", "PerfScheduling/NearlyFullDynamic/500", "PerfScheduling/NearlyFullStock/500", throughput, "", true},
+	{"Binds, nearly full, 5,000 nodes", "stock, a static port", "PerfScheduling/NearlyFullDynamic/5000", "PerfScheduling/NearlyFullStock/5000", throughput, "", true},
 	{"Binds by preemption, 500 nodes", "stock, a static port", "PerfScheduling/PreemptionDynamic/500", "PerfScheduling/PreemptionStock/500", throughput, "", true},
+	{"Binds by preemption, 5,000 nodes", "stock, a static port", "PerfScheduling/PreemptionDynamic/5000", "PerfScheduling/PreemptionStock/5000", throughput, "", true},
 	{"Start to first bind", "stock", "Start/ours", "Start/stock", "s", "0.91", true},
 }
 

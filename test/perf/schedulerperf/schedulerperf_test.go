@@ -5,7 +5,9 @@
 package schedulerperf
 
 import (
+	"errors"
 	"log"
+	"os"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -16,7 +18,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if err := perf.InitTests(); err != nil {
+	// Given no address, scheduler_perf would fill any etcd that it finds on port 2379.
+	// Given one that cannot be dialled, it starts its own.
+	if err := errors.Join(os.Setenv("KUBE_INTEGRATION_ETCD_URL", "none"), perf.InitTests()); err != nil {
 		log.Fatal(err)
 	}
 	m.Run()

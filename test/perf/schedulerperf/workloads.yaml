@@ -1,7 +1,8 @@
-# Each workload stands beside its stock twin, so that both run on the machine in the same state.
+# The variants of a workload (Stock, Dynamic, Portless) run at the same time, each in
+# its own process, so that a change in the machine's speed affects them alike.
 #
 # Basic:      an empty cluster.
-# NearlyFull: the one port that pods want is taken on three nodes in five, and then on all.
+# NearlyFull: the one port that pods want is taken on node after node, until it is on all.
 # Preemption: it is taken on every node, and each pod evicts its holder.
 - name: BasicStock
   workloadTemplate: &template
@@ -15,6 +16,8 @@
     podTemplatePath: pod.yaml
     templateParams: {request: $request|"", static: $static|0, priority: $priority|0}
     collectMetrics: true
+  # Keeps the load up, or a slower variant would have the machine to itself at the end.
+  - {opcode: createPods, count: 1000, podTemplatePath: pod.yaml}
   labels: [performance]
   workloads: &basic
   - {name: "500", params: {nodes: 500, before: 200, measured: 3000}}
@@ -36,22 +39,26 @@
   workloadTemplate: *template
   labels: [performance]
   workloads:
-  - {name: "2000", params: {nodes: 2000, before: 1200, measured: 800, static: 7000}}
+  - {name: "500", params: {nodes: 500, before: 100, measured: 400, static: 7000}}
+  - {name: "5000", params: {nodes: 5000, before: 4000, measured: 1000, static: 7000}}
 - name: NearlyFullDynamic
   schedulerConfigPath: profile.yaml
   workloadTemplate: *template
   labels: [performance]
   workloads:
-  - {name: "2000", params: {nodes: 2000, before: 1200, measured: 800, request: "udp,pool=one"}}
+  - {name: "500", params: {nodes: 500, before: 100, measured: 400, request: "udp,pool=one"}}
+  - {name: "5000", params: {nodes: 5000, before: 4000, measured: 1000, request: "udp,pool=one"}}
 
 - name: PreemptionStock
   workloadTemplate: *template
   labels: [performance]
   workloads:
-  - {name: "500", params: {nodes: 500, before: 500, measured: 250, static: 7000, priority: 10}}
+  - {name: "500", params: {nodes: 500, before: 500, measured: 500, static: 7000, priority: 10}}
+  - {name: "5000", params: {nodes: 5000, before: 5000, measured: 500, static: 7000, priority: 10}}
 - name: PreemptionDynamic
   schedulerConfigPath: profile.yaml
   workloadTemplate: *template
   labels: [performance]
   workloads:
-  - {name: "500", params: {nodes: 500, before: 500, measured: 250, request: "udp,pool=one", priority: 10}}
+  - {name: "500", params: {nodes: 500, before: 500, measured: 500, request: "udp,pool=one", priority: 10}}
+  - {name: "5000", params: {nodes: 5000, before: 5000, measured: 500, request: "udp,pool=one", priority: 10}}

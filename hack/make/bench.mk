@@ -2,13 +2,14 @@
 
 REPEATS ?= 5
 THROUGHPUT_NODES ?= 500 5000
-WORKLOADS ?= BasicStock,BasicDynamic,BasicPortless NearlyFullStock,NearlyFullDynamic PreemptionStock,PreemptionDynamic
+WORKLOADS ?= BasicStock,BasicDynamic PortlessStock,PortlessOurs AnnotatedStock,AnnotatedDynamic \
+	NearlyFullStock,NearlyFullDynamic PreemptionStock,PreemptionDynamic
 # Nodes, of 30 pods each, in the cluster that a start is timed on.
 START_NODES ?= 5000
 START_REPEATS ?= 15
 BENCH := $(CURDIR)/bin/bench
 
-bench: bench-plugin bench-throughput bench-processes bench-report ## Measure beside the stock scheduler (about 70 minutes), and rewrite the figures in docs/
+bench: bench-plugin bench-throughput bench-processes bench-report ## Measure beside the stock scheduler (about 80 minutes), and rewrite the figures in docs/
 
 # Each repeat runs every variant once, so a ratio compares neighbours in time.
 bench-plugin:
@@ -17,15 +18,16 @@ bench-plugin:
 		go test -vet=off -p 1 -run '^$$' -bench . -benchtime 500ms ./pkg/allocator ./pkg/plugins/hostports || exit; \
 	done >$(BENCH)/plugin.txt
 
-# The variants of a workload run at the same time; workloads.yaml says why.
+# The two of a pair run at the same time; workloads.yaml says why. Pairs that are
+# left out of WORKLOADS keep their last results.
 bench-throughput:
-	rm -rf $(BENCH)/throughput
 	mkdir -p $(BENCH)/throughput
+	echo $(WORKLOADS) | tr ', ' '\n\n' | xargs -I {} rm -f $(BENCH)/throughput/{}.txt
 	ln -sf "$$(go tool -n go.etcd.io/etcd/server/v3)" $(BENCH)/etcd
 	go test -vet=off -tags perf -c -o $(BENCH)/schedulerperf.test ./test/perf/schedulerperf
 	cd test/perf/schedulerperf && export PATH="$(BENCH):$$PATH" ARTIFACTS=$(BENCH)/throughput && \
-	for i in $$(seq $(REPEATS)); do for nodes in $(THROUGHPUT_NODES); do for variants in $(WORKLOADS); do \
-		echo $$variants | tr , '\n' | xargs -P 3 -I {} sh -c \
+	for i in $$(seq $(REPEATS)); do for nodes in $(THROUGHPUT_NODES); do for pair in $(WORKLOADS); do \
+		echo $$pair | tr , '\n' | xargs -P 2 -I {} sh -c \
 			"$(BENCH)/schedulerperf.test -test.run '^$$' -test.bench 'PerfScheduling/^{}$$/^$$nodes$$' -test.benchtime 1x \
 			-data-items-dir $$ARTIFACTS $(PERF_FLAGS) >>$$ARTIFACTS/{}.txt" || exit; \
 	done; done; done

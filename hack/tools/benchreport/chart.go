@@ -9,13 +9,16 @@ import (
 
 // chart draws each comparison's speed, with its spread, on a logarithmic axis.
 func chart(r results) string {
-	const width, left, top, rowHeight, perDoubling = 760, 290, 56, 26, 52
+	const left, top, rowHeight, perDoubling = 290, 56, 26, 52
 	x := func(speed float64) float64 { return left + perDoubling*math.Log2(speed/0.5) }
 	charted := slices.DeleteFunc(slices.Clone(comparisons), func(c comparison) bool { return !c.charted })
-	bottom := top + rowHeight*len(charted)
+	bottom, width := top+rowHeight*len(charted), 0.0
+	for _, c := range charted {
+		width = max(width, x(slices.Max(c.speed(r)))+70) // with room for its label
+	}
 
 	lines := []string{
-		fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" font-family="sans-serif" font-size="13">`, width, bottom+16),
+		fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%d" font-family="sans-serif" font-size="13">`, width, bottom+16),
 		`<rect width="100%" height="100%" fill="white"/>`,
 		`<text x="12" y="22" font-weight="bold">Times as fast as the stock scheduler (median, lowest and highest)</text>`,
 	}

@@ -8,6 +8,9 @@ import (
 const (
 	duration   = "sec/op"
 	throughput = "SchedulingThroughput/Average"
+	// scheduler_perf's samples of throughput miss the end of a run. That is much of a
+	// short one, and with preemption it is when nearly all the binds come.
+	untilBound = "SchedulingDuration/Duration"
 )
 
 // comparison is a benchmark of ours beside one of something else.
@@ -27,12 +30,13 @@ var comparisons = []comparison{
 	{"Reserve and Unreserve, 99% full, 5,000 nodes", "500 nodes", "Reserve/full=99/nodes=5000", "Reserve/full=99/nodes=500", duration, "no growth", false},
 	{"Binds, one dynamic port, 500 nodes", "stock, no ports", "PerfScheduling/BasicDynamic/500", "PerfScheduling/BasicStock/500", throughput, "0.95", true},
 	{"Binds, one dynamic port, 5,000 nodes", "stock, no ports", "PerfScheduling/BasicDynamic/5000", "PerfScheduling/BasicStock/5000", throughput, "0.95", true},
-	{"Binds, no ports, 500 nodes", "stock", "PerfScheduling/BasicPortless/500", "PerfScheduling/BasicStock/500", throughput, "1, within noise", true},
-	{"Binds, no ports, 5,000 nodes", "stock", "PerfScheduling/BasicPortless/5000", "PerfScheduling/BasicStock/5000", throughput, "1, within noise", true},
-	{"Binds, nearly full, 500 nodes", "stock, a static port", "PerfScheduling/NearlyFullDynamic/500", "PerfScheduling/NearlyFullStock/500", throughput, "", true},
-	{"Binds, nearly full, 5,000 nodes", "stock, a static port", "PerfScheduling/NearlyFullDynamic/5000", "PerfScheduling/NearlyFullStock/5000", throughput, "", true},
-	{"Binds by preemption, 500 nodes", "stock, a static port", "PerfScheduling/PreemptionDynamic/500", "PerfScheduling/PreemptionStock/500", throughput, "", true},
-	{"Binds by preemption, 5,000 nodes", "stock, a static port", "PerfScheduling/PreemptionDynamic/5000", "PerfScheduling/PreemptionStock/5000", throughput, "", true},
+	{"Binds, one dynamic port, 500 nodes", "stock, ignoring the same request", "PerfScheduling/AnnotatedDynamic/500", "PerfScheduling/AnnotatedStock/500", throughput, "", false},
+	{"Binds, no ports, 500 nodes", "stock", "PerfScheduling/PortlessOurs/500", "PerfScheduling/PortlessStock/500", throughput, "1, within noise", true},
+	{"Binds, no ports, 5,000 nodes", "stock", "PerfScheduling/PortlessOurs/5000", "PerfScheduling/PortlessStock/5000", throughput, "1, within noise", true},
+	{"400 binds until full, 500 nodes", "stock, a static port", "PerfScheduling/NearlyFullDynamic/500", "PerfScheduling/NearlyFullStock/500", untilBound, "", true},
+	{"1,000 binds until full, 5,000 nodes", "stock, a static port", "PerfScheduling/NearlyFullDynamic/5000", "PerfScheduling/NearlyFullStock/5000", untilBound, "", true},
+	{"500 binds by preemption, 500 nodes", "stock, a static port", "PerfScheduling/PreemptionDynamic/500", "PerfScheduling/PreemptionStock/500", untilBound, "", true},
+	{"500 binds by preemption, 5,000 nodes", "stock, a static port", "PerfScheduling/PreemptionDynamic/5000", "PerfScheduling/PreemptionStock/5000", untilBound, "", true},
 	{"Start to first bind", "stock", "Start/ours", "Start/stock", "s", "0.91", true},
 }
 

@@ -1,7 +1,9 @@
-# The variants of a workload (Stock, Dynamic, Portless) run at the same time, each in
-# its own process, so that a change in the machine's speed affects them alike.
+# Each workload runs at the same time as its stock twin, in a process of its own, so that
+# a change in the machine's speed affects both alike. Three would share two cores unevenly.
 #
 # Basic:      an empty cluster.
+# Portless:   the same, and no pod wants a port under our profile either.
+# Annotated:  the same, and the stock scheduler gets pods with a request too, which it ignores.
 # NearlyFull: the one port that pods want is taken on node after node, until it is on all.
 # Preemption: it is taken on every node, and each pod evicts its holder.
 - name: BasicStock
@@ -16,7 +18,7 @@
     podTemplatePath: pod.yaml
     templateParams: {request: $request|"", static: $static|0, priority: $priority|0}
     collectMetrics: true
-  # Keeps the load up, or a slower variant would have the machine to itself at the end.
+  # Keeps the load up, or the slower twin would have the machine to itself at the end.
   - {opcode: createPods, count: 1000, podTemplatePath: pod.yaml}
   labels: [performance]
   workloads: &basic
@@ -29,11 +31,27 @@
   workloads:
   - {name: "500", params: {nodes: 500, before: 200, measured: 3000, request: udp}}
   - {name: "5000", params: {nodes: 5000, before: 200, measured: 3000, request: udp}}
-- name: BasicPortless
+
+- name: PortlessStock
+  workloadTemplate: *template
+  labels: [performance]
+  workloads: *basic
+- name: PortlessOurs
   schedulerConfigPath: profile.yaml
   workloadTemplate: *template
   labels: [performance]
   workloads: *basic
+
+- name: AnnotatedStock
+  workloadTemplate: *template
+  labels: [performance]
+  workloads: &annotated
+  - {name: "500", params: {nodes: 500, before: 200, measured: 3000, request: udp}}
+- name: AnnotatedDynamic
+  schedulerConfigPath: profile.yaml
+  workloadTemplate: *template
+  labels: [performance]
+  workloads: *annotated
 
 - name: NearlyFullStock
   workloadTemplate: *template

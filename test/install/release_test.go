@@ -1,6 +1,7 @@
 package install
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -73,7 +74,15 @@ func TestHelmRelease(t *testing.T) {
 	t.Log("upgrade to a scheduler that replaces the default one")
 	testenv.Must(t, helmInstall(c, "--set=schedulerName=default-scheduler,scheduler.enabled=false,scheduler.lease=kube-scheduler"))
 	pod := changed(testenv.Pod(namespace, "q", "game: udp,port=10000,pool=media"), func(s *v1.PodSpec) { s.SchedulerName = "" })
-	expect(pod, "")
+	// The former policies accept this pod too, but send it to "games". Validating
+	// and mutating policies are each reloaded once a second, on separate timers.
+	testenv.Eventually(t, func() error {
+		admitted, err := u.try(t, pod)
+		if err == nil && admitted.Spec.SchedulerName != v1.DefaultSchedulerName {
+			return fmt.Errorf("the pod is still sent to %s", admitted.Spec.SchedulerName)
+		}
+		return err
+	})
 	startAsKubeScheduler(t, c)
 	expectPort(t, c, c.Create(t, pod), "10000")
 }

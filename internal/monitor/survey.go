@@ -1,7 +1,6 @@
 package monitor
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 
@@ -62,25 +61,4 @@ func (m *Monitor) survey(node *v1.Node, last *survey) *survey {
 		}
 	})
 	return s
-}
-
-type claim struct {
-	podports.Holding
-	pod *v1.Pod
-}
-
-// forEachClash reports each overlap between two pods, once from either side.
-func forEachClash(claims []claim, report func(mine, theirs claim)) {
-	slices.SortFunc(claims, func(a, b claim) int { return cmp.Compare(a.Ports.First, b.Ports.First) })
-	for i, a := range claims {
-		for _, b := range claims[i+1:] {
-			if b.Ports.First > a.Ports.Last {
-				break
-			}
-			if a.pod != b.pod && a.Overlaps(b.Holding) {
-				report(a, b)
-				report(b, a)
-			}
-		}
-	}
 }

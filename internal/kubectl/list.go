@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
 	"hostports.dev/scheduler/internal/kubectl/cluster"
@@ -165,13 +166,14 @@ func (o *listOptions) follow(ctx context.Context, pods *cluster.Pods) error {
 	}
 	return pods.Follow(ctx, func(before, after *cluster.Pod) {
 		had, has := before.Held(), after.Held()
+		was, is := sets.New(had...), sets.New(has...)
 		for _, port := range had {
-			if !slices.Contains(has, port) {
+			if !is.Has(port) {
 				emit(watch.Deleted, before, port)
 			}
 		}
 		for _, port := range has {
-			if !slices.Contains(had, port) {
+			if !was.Has(port) {
 				emit(watch.Added, after, port)
 			} else if before.Phase != after.Phase {
 				emit(watch.Modified, after, port)

@@ -13,6 +13,17 @@ import (
 // whole life: ordinary containers and sidecars. The kubelet counts the same ones.
 func Static(pod *v1.Pod) []Holding { return collect(hostPorts(pod, false)) }
 
+// StaticDeclarations yields what Static returns, each with the entry that declares it.
+func StaticDeclarations(pod *v1.Pod) iter.Seq2[Holding, *v1.ContainerPort] {
+	return func(yield func(Holding, *v1.ContainerPort) bool) {
+		for port := range hostPorts(pod, false) {
+			if !yield(holdingOf(port), port) {
+				return
+			}
+		}
+	}
+}
+
 // Transient returns the hostPort fields of ordinary init containers. Kubernetes
 // does not count them as held, although on the host network they can be bound.
 func Transient(pod *v1.Pod) []Holding { return collect(hostPorts(pod, true)) }
@@ -39,9 +50,13 @@ func hostPorts(pod *v1.Pod, transient bool) iter.Seq[*v1.ContainerPort] {
 func collect(ports iter.Seq[*v1.ContainerPort]) []Holding {
 	var holdings []Holding
 	for port := range ports {
-		holdings = append(holdings, Holding{Ports: portset.Span(int(port.HostPort), 1), Protocols: ProtocolOf(port.Protocol), Address: hostAddress(port.HostIP)})
+		holdings = append(holdings, holdingOf(port))
 	}
 	return holdings
+}
+
+func holdingOf(port *v1.ContainerPort) Holding {
+	return Holding{Ports: portset.Span(int(port.HostPort), 1), Protocols: ProtocolOf(port.Protocol), Address: hostAddress(port.HostIP)}
 }
 
 // hostAddress compares by value, not spelling. The API does not validate

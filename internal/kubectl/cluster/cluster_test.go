@@ -29,6 +29,26 @@ func TestCompareNames(t *testing.T) {
 	}
 }
 
+func TestStaticPortsKeepTheirOwnNames(t *testing.T) {
+	pod := &v1.Pod{Spec: v1.PodSpec{
+		Containers: []v1.Container{{Ports: []v1.ContainerPort{
+			{Name: "first", HostIP: "192.0.2.1", HostPort: 80, ContainerPort: 8001},
+			{Name: "second", HostIP: "192.0.2.2", HostPort: 80, ContainerPort: 8002},
+		}}},
+		InitContainers: []v1.Container{
+			{Ports: []v1.ContainerPort{{Name: "init", HostPort: 90, ContainerPort: 9001}}},
+			{Ports: []v1.ContainerPort{{Name: "sidecar", HostPort: 90, ContainerPort: 9002}}, RestartPolicy: new(v1.ContainerRestartPolicyAlways)},
+		},
+	}}
+	var got []string
+	for _, port := range (&Reader{shared: map[string]string{}}).Summarize(pod).Ports {
+		got = append(got, fmt.Sprint(port.Name, " ", port.Holding, " to ", port.ContainerPort))
+	}
+	if want := []string{"first 80/TCP on 192.0.2.1 to 8001", "second 80/TCP on 192.0.2.2 to 8002", "sidecar 90/TCP to 9002"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 // A pod is replaced under its name while the watch is down.
 func TestFollowListsAgainAfterExpiry(t *testing.T) {
 	fake, lists := &clienttesting.Fake{}, 0

@@ -141,24 +141,8 @@ func (r *Reader) dynamicPorts(pod *v1.Pod) []Port {
 
 func (r *Reader) staticPorts(pod *v1.Pod) []Port {
 	var ports []Port
-	for _, h := range podports.Static(pod) {
-		declared := declaration(pod, h)
+	for h, declared := range podports.StaticDeclarations(pod) {
 		ports = append(ports, Port{Holding: h, Name: r.share(declared.Name), Source: Static, ContainerPort: int(declared.ContainerPort)})
 	}
 	return ports
-}
-
-// declaration finds the entry in a container's ports that h came from.
-func declaration(pod *v1.Pod, h podports.Holding) v1.ContainerPort {
-	for _, containers := range [][]v1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
-		for i := range containers {
-			for _, port := range containers[i].Ports {
-				alone := v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Ports: []v1.ContainerPort{port}}}}}
-				if port.HostPort == int32(h.Ports.First) && slices.Contains(podports.Static(&alone), h) {
-					return port
-				}
-			}
-		}
-	}
-	return v1.ContainerPort{}
 }

@@ -16,6 +16,8 @@ data:
         multiPoint:
           enabled: [{name: HostPorts}]
           disabled: [{name: NodePorts}]
+        filter:
+          enabled: [{name: NodeUnschedulable}, {name: NodeName}, {name: TaintToleration}, {name: NodeAffinity}, {name: HostPorts}]
         bind:
           enabled: [{name: HostPorts}]
       pluginConfig: &pluginConfig

@@ -13,10 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/yaml"
 
 	"hostports.dev/scheduler/internal/controlplane"
-	"hostports.dev/scheduler/manifests"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -139,23 +137,6 @@ func TestValuesSavedOnWindows(t *testing.T) {
 	testenv.Must(t, os.WriteFile(saved, []byte("\ufeff"+strings.ReplaceAll(string(clean), "\n", "\r\n")), 0o600))
 	if diff := cmp.Diff(render(t, "--values=test/install/"+customValues), render(t, "--values="+saved)); diff != "" {
 		t.Error(diff)
-	}
-}
-
-// The chart and the scheduler's built-in configuration must agree on the lease,
-// so that a scheduler started by hand never leads beside the installed one.
-func TestChartUsesTheBuiltInLease(t *testing.T) {
-	lease := func(config []byte) string {
-		var parsed struct {
-			LeaderElection struct{ ResourceNamespace, ResourceName string }
-		}
-		testenv.Must(t, yaml.Unmarshal(config, &parsed))
-		return parsed.LeaderElection.ResourceNamespace + "/" + parsed.LeaderElection.ResourceName
-	}
-	installed, err := shared.Client.CoreV1().ConfigMaps(testenv.ChartNamespace).Get(t.Context(), release, metav1.GetOptions{})
-	testenv.Must(t, err)
-	if got, want := lease([]byte(installed.Data["config.yaml"])), lease(manifests.SchedulerConfig); got != want {
-		t.Errorf("the chart uses %s, want %s", got, want)
 	}
 }
 

@@ -64,7 +64,7 @@ func refusesToStart(t *testing.T, kubeconfig, config, want string) {
 
 func TestBadConfigStopsTheStart(t *testing.T) {
 	const multiPoint, bind = "    multiPoint: {enabled: [{name: HostPorts}], disabled: [{name: NodePorts}]}\n", "    bind: {enabled: [{name: HostPorts}]}\n"
-	good := testenv.Config("{}")
+	good := regexp.MustCompile(`    filter: .*\n`).ReplaceAllString(testenv.Config("{}"), "")
 	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(good) }
 	for name, c := range map[string]struct{ config, want string }{
 		"unknown key":    {testenv.Config(`{pools: [{name: a, prots: "1"}]}`), `unknown field "pools[0].prots"`},

@@ -20,6 +20,7 @@ profiles:
 - schedulerName: %s
   plugins:
     multiPoint: {enabled: [{name: HostPorts}], disabled: [{name: NodePorts}]}
+    filter: {enabled: [{name: NodeUnschedulable}, {name: NodeName}, {name: TaintToleration}, {name: NodeAffinity}, {name: HostPorts}]}
     bind: {enabled: [{name: HostPorts}]}
   pluginConfig:
   - {name: HostPorts, args: %s}

@@ -25,6 +25,8 @@ var comparisons = []comparison{
 	{"Filter, one static port", "NodePorts", "Filter/one/static", "Filter/one/nodeports", duration, "3", true},
 	{"Filter, one dynamic port", "NodePorts", "Filter/one/dynamic", "Filter/one/nodeports", duration, "3", true},
 	{"Filter, a block of 100", "NodePorts, 100 ports", "Filter/hundred/block", "Filter/hundred/nodeports", duration, "20", true},
+	{"Filter, pool with a node selector", "NodePorts", "FilterByNode/selector", "Filter/one/nodeports", duration, "", true},
+	{"Filter, node narrows the pool", "NodePorts", "FilterByNode/narrowed", "Filter/one/nodeports", duration, "", true},
 	{"Filter, changed node with 110 pods", "`NodeInfo.Snapshot`", "ChangedNode/filter", "ChangedNode/snapshot", duration, "at most 20 µs", false},
 	{"Reserve and Unreserve, 1% full, 5,000 nodes", "500 nodes", "Reserve/full=1/nodes=5000", "Reserve/full=1/nodes=500", duration, "no growth", false},
 	{"Reserve and Unreserve, 99% full, 5,000 nodes", "500 nodes", "Reserve/full=99/nodes=5000", "Reserve/full=99/nodes=500", duration, "no growth", false},

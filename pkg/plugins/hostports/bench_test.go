@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-base/metrics/testutil"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -15,6 +16,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/nodeports"
 
 	"hostports.dev/scheduler/internal/metrics"
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
+	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -92,21 +95,45 @@ func BenchmarkFilter(b *testing.B) {
 		{"hundred/nodeports", stock.(filterPlugin), static(100)},
 		{"hundred/block", r.HostPorts, r.pod("p: udp,count=100")},
 	} {
+		b.Run(c.name, func(b *testing.B) { timeFilter(b, c.plugin, c.pod, infos) })
+	}
+}
+
+// BenchmarkFilterByNode is BenchmarkFilter for one port of a pool that is not the same on every node.
+func BenchmarkFilterByNode(b *testing.B) {
+	role := map[string]string{"role": "media"}
+	for _, c := range []struct {
+		name        string
+		selector    *metav1.LabelSelector
+		annotations map[string]string
+	}{
+		{name: "selector", selector: &metav1.LabelSelector{MatchLabels: role}},
+		{name: "narrowed", annotations: map[string]string{nodeconfig.PoolPrefix + "default": "22000-26999"}},
+	} {
 		b.Run(c.name, func(b *testing.B) {
-			ctx, state := b.Context(), framework.NewCycleState()
-			// One cycle meets the nodes, and the next begins.
-			for _, met := range [][]fwk.NodeInfo{infos, nil} {
-				_, status := c.plugin.PreFilter(ctx, state, c.pod, infos)
-				r.must(status.AsError())
-				for _, info := range met {
-					r.must(c.plugin.Filter(ctx, state, c.pod, info).AsError())
-				}
-			}
-			b.ReportAllocs()
-			for i := 0; b.Loop(); i++ {
-				c.plugin.Filter(ctx, state, c.pod, infos[i%len(infos)])
-			}
+			r := newCluster(b)
+			r.nodeLabels, r.nodeAnnotations = role, c.annotations
+			r.startPluginWith(v1alpha1.PoolSpec{Ports: benchPool, NodeSelector: c.selector})
+			timeFilter(b, r.HostPorts, r.pod("p: udp"), r.fill(5000, 30, r.staticHolder))
 		})
+	}
+}
+
+// timeFilter times Filter on each node in turn. The pod has to fit on all.
+func timeFilter(b *testing.B, plugin filterPlugin, pod *v1.Pod, infos []fwk.NodeInfo) {
+	ctx, state := b.Context(), framework.NewCycleState()
+	// One cycle meets the nodes, and the next begins.
+	for _, met := range [][]fwk.NodeInfo{infos, nil} {
+		_, status := plugin.PreFilter(ctx, state, pod, infos)
+		testenv.Must(b, status.AsError())
+		for _, info := range met {
+			testenv.Must(b, plugin.Filter(ctx, state, pod, info).AsError())
+		}
+	}
+	runtime.GC()
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		plugin.Filter(ctx, state, pod, infos[i%len(infos)])
 	}
 }
 

@@ -3,6 +3,7 @@ package hostports
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strconv"
 	"testing"
 	"time"
@@ -42,6 +43,8 @@ type rig struct {
 	podWatch, nodeWatch *watch.FakeWatcher
 	clock               *testingclock.FakeClock
 	version             int
+	// Each new node gets these.
+	nodeLabels, nodeAnnotations map[string]string
 }
 
 var logger = klog.Background()
@@ -88,8 +91,10 @@ func newCluster(t testing.TB) *rig {
 	return r
 }
 
-func (r *rig) startPlugin(ports string) {
-	args := &config.HostPortsArgs{Pools: []config.Pool{{Name: "default", PoolSpec: v1alpha1.PoolSpec{Ports: ports}}}}
+func (r *rig) startPlugin(ports string) { r.startPluginWith(v1alpha1.PoolSpec{Ports: ports}) }
+
+func (r *rig) startPluginWith(pool v1alpha1.PoolSpec) {
+	args := &config.HostPortsArgs{Pools: []config.Pool{{Name: "default", PoolSpec: pool}}}
 	pl, err := NewFactory(Options{Clock: r.clock})(r.Context(), args, rigHandle{rig: r})
 	r.must(err)
 	r.HostPorts = pl.(*HostPorts)
@@ -118,6 +123,8 @@ func (r *rig) nextVersion() string {
 func (r *rig) addNode(name string) *v1.Node {
 	node := testenv.Node(name)
 	node.ResourceVersion = r.nextVersion()
+	maps.Copy(node.Labels, r.nodeLabels)
+	maps.Copy(node.Annotations, r.nodeAnnotations)
 	r.cache.AddNode(logger, node)
 	r.must(r.factory.Core().V1().Nodes().Informer().GetStore().Add(node))
 	r.nodeWatch.Modify(node)

@@ -136,10 +136,11 @@ func WhyPending(pod *v1.Pod) string {
 }
 
 // Event returns the message of an event about the pod, once there is one with that reason.
+// Events outlive their pods, so those of an earlier pod of the same name do not count.
 func (c *Cluster) Event(t testing.TB, pod *v1.Pod, reason string) (message string) {
 	t.Helper()
 	Eventually(t, func() error {
-		events, err := c.Client.CoreV1().Events(pod.Namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.name=" + pod.Name + ",reason=" + reason})
+		events, err := c.Client.CoreV1().Events(pod.Namespace).List(t.Context(), metav1.ListOptions{FieldSelector: "involvedObject.uid=" + string(pod.UID) + ",reason=" + reason})
 		if err != nil {
 			return err
 		}

@@ -1,7 +1,7 @@
 package agent
 
 import (
-	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -55,8 +55,8 @@ func TestPolicyConfinesWrites(t *testing.T) {
 		whose, nodeKeys, podKeys = "only to its own node", "only the label", "only the condition"
 	)
 	testenv.Eventually(t, func() error {
-		if node(r.Client, other.NodeName, label) == nil {
-			return errors.New("the policy is not in force")
+		if err := node(r.Client, other.NodeName, label); !strings.Contains(fmt.Sprint(err), whose) {
+			return fmt.Errorf("the policy is not in force: %w", err)
 		}
 		return nil
 	})

@@ -33,7 +33,7 @@ func TestHelmRelease(t *testing.T) {
 		})
 	}
 	c.AddNode(t, testenv.Node("n1"))
-	legacy, err := u.AppsV1().Deployments(namespace).Create(t.Context(), deployment(testenv.Pod(namespace, "legacy", "game: quic")), metav1.CreateOptions{})
+	legacy, err := c.Client.AppsV1().Deployments(namespace).Create(t.Context(), deployment(testenv.Pod(namespace, "legacy", "game: quic")), metav1.CreateOptions{})
 	testenv.Must(t, err)
 
 	t.Log("install, refusing static ports")

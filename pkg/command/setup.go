@@ -42,13 +42,13 @@ func Setup(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 	}
 	c := incomplete.Complete()
 
-	factory := &fencedFactory{SharedInformerFactory: newInformerFactory(c.Client), ctx: ctx, client: c.Client}
-	c.InformerFactory = factory
+	takeover := &takeover{client: c.Client}
+	c.InformerFactory = newInformerFactory(c.Client, takeover.run)
 	announcer := &announcer{}
 	pluginOptions := hostports.Options{Announce: announcer.announce}
 	if c.LeaderElection != nil {
 		lease := fence.NewLease(c.LeaderElection.Lock, c.LeaderElection.RenewDeadline, clock.RealClock{})
-		c.LeaderElection.Lock, pluginOptions.Leader, factory.hold = lease, lease.Holder, fence.Hold
+		c.LeaderElection.Lock, pluginOptions.Leader, takeover.hold = lease, lease.Holder, fence.Hold
 	}
 	registry := frameworkruntime.Registry{hostports.Name: hostports.NewFactory(pluginOptions)}
 	for _, register := range plugins {
@@ -74,7 +74,7 @@ func Setup(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 	if err != nil {
 		return nil, nil, err
 	}
-	if factory.profiles, err = hostPortsProfiles(sched, c.ComponentConfig.Profiles); err != nil {
+	if takeover.profiles, err = hostPortsProfiles(sched, c.ComponentConfig.Profiles); err != nil {
 		return nil, nil, err
 	}
 	if err := options.LogOrWriteConfig(logger, opts.WriteConfigTo, &c.ComponentConfig, profiles); err != nil {
@@ -85,30 +85,27 @@ func Setup(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 }
 
 // newInformerFactory is kube-scheduler's, with a pod informer that ports can be allocated from.
-func newInformerFactory(client kubernetes.Interface) informers.SharedInformerFactory {
+// app.Run starts it once this process leads. Only the pods wait for the takeover.
+func newInformerFactory(client kubernetes.Interface, takeOver func(context.Context) error) informers.SharedInformerFactory {
 	factory := informers.NewSharedInformerFactory(client, 0)
 	factory.InformerFor(&v1.Pod{}, func(client kubernetes.Interface, _ time.Duration) cache.SharedIndexInformer {
-		return informer.SplitReplacements(stockInformerFactory(informer.FreshPods(client)).Core().V1().Pods().Informer())
+		pods := stockInformerFactory(informer.FreshPods(client)).Core().V1().Pods().Informer()
+		return informer.RunAfter(takeOver, informer.SplitReplacements(pods))
 	})
 	return factory
 }
 
-// fencedFactory takes over from any earlier scheduler process before the caches
-// fill. app.Run starts it once this process leads.
-type fencedFactory struct {
-	informers.SharedInformerFactory
-	ctx      context.Context
+// takeover ends the binds of any earlier scheduler process.
+type takeover struct {
 	client   kubernetes.Interface
 	profiles sets.Set[string]
 	hold     time.Duration
 }
 
-func (f *fencedFactory) Start(stop <-chan struct{}) {
-	if len(f.profiles) > 0 {
-		time.Sleep(f.hold)
-		if fence.TakeOver(f.ctx, f.client, f.profiles) != nil {
-			return // the scheduler is stopping
-		}
+func (t *takeover) run(ctx context.Context) error {
+	if len(t.profiles) == 0 {
+		return nil
 	}
-	f.SharedInformerFactory.Start(stop)
+	time.Sleep(t.hold)
+	return fence.TakeOver(ctx, t.client, t.profiles)
 }

@@ -44,6 +44,7 @@ type latestCycle struct {
 
 // PreFilter works out the pod's demand, once for all nodes.
 func (pl *HostPorts) PreFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) (*preFilterResult, *fwk.Status) {
+	pl.scheduling.Store(true)
 	// A pod with a node is here for an in-place resize, and has its ports.
 	if pod.Spec.NodeName != "" || !podports.HasPorts(pod) {
 		return nil, fwk.NewStatus(fwk.Skip)

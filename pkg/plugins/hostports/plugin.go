@@ -11,6 +11,7 @@ package hostports
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -58,6 +59,8 @@ type shared struct {
 	monitor    *monitor.Monitor
 	// profiles is complete before scheduling starts, and not changed afterwards.
 	profiles map[string]*HostPorts
+	// scheduling is set by the first PreFilter, before it reads anything.
+	scheduling atomic.Bool
 }
 
 // Options adjust the plugin to the command that hosts it. The zero value is valid.

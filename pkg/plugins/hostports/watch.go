@@ -69,6 +69,10 @@ func (s *shared) nodeExists(name string) bool {
 // wake retries the unbound pods with ports, in one namespace or, given "", in all.
 // Profiles share the queue, so any profile's handle serves.
 func (s *shared) wake(ctx context.Context, h handle, namespace string) {
+	// Before the first cycle no pod has been refused, and the handle may have no queue yet.
+	if !s.scheduling.Load() {
+		return
+	}
 	waiting := map[string]*v1.Pod{}
 	for _, pod := range s.pods.Unbound() {
 		if _, ours := s.profiles[pod.Spec.SchedulerName]; ours && (namespace == "" || namespace == pod.Namespace) {

@@ -1,7 +1,7 @@
 // Package fence keeps one scheduler process from binding behind another's back,
 // which Kubernetes' leader election does not. It has two halves: a leader starts
 // no bind once its lease may have run out (Lease), and a successor kills the
-// binds that are already on their way before it reads the cluster (TakeOver).
+// binds that are already on their way before it reads the pods (TakeOver).
 package fence
 
 import (

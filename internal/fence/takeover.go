@@ -24,7 +24,7 @@ const (
 	// cached copy of the Lease, which the fencing policy reads, catches up.
 	Hold = 500 * time.Millisecond
 
-	// giveUp bounds the whole takeover, so that pods whose status cannot be written
+	// giveUp bounds the fencing of all pods, so that those whose status cannot be written
 	// cannot stop the scheduler. It is the API server's default
 	// --request-timeout, after which a predecessor's request has been cut off.
 	giveUp = time.Minute

@@ -19,7 +19,7 @@ func TestRunAfter(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				client, first := fake.NewClientset(), make(chan error, 1)
 				pods := informers.NewSharedInformerFactory(client, 0).Core().V1().Pods().Informer()
-				go run(t.Context(), RunAfter(func(context.Context) error { return <-first }, pods))
+				go run(t.Context(), RunAfter(func() error { return <-first }, pods))
 				synctest.Wait()
 				if early := client.Actions(); len(early) > 0 {
 					t.Errorf("%s: asked for %v too early", name, early)

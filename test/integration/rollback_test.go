@@ -56,11 +56,14 @@ func (saboteur) PreBind(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ stri
 	return failAt("prebind", pod)
 }
 
+func withSaboteur(ports string) string {
+	return strings.Replace(poolConfig(ports), "{name: HostPorts}], disabled", "{name: HostPorts}, {name: Saboteur}], disabled", 1)
+}
+
 func startSabotaged(t *testing.T, ports string) env {
 	e := newEnv(t)
 	e.node("n1", nil)
-	e.schedule(strings.Replace(poolConfig(ports), "{name: HostPorts}], disabled", "{name: HostPorts}, {name: Saboteur}], disabled", 1),
-		app.WithPlugin("Saboteur", func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return saboteur{}, nil }))
+	e.schedule(withSaboteur(ports), app.WithPlugin("Saboteur", func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return saboteur{}, nil }))
 	return e
 }
 

@@ -6,10 +6,10 @@ WORKLOADS ?= BasicStock,BasicDynamic PortlessStock,PortlessOurs AnnotatedStock,A
 	NearlyFullStock,NearlyFullDynamic PreemptionStock,PreemptionDynamic
 # Nodes, of 30 pods each, in the cluster that a start is timed on.
 START_NODES ?= 5000
-START_REPEATS ?= 15
+START_REPEATS ?= 30
 BENCH := $(CURDIR)/bin/bench
 
-bench: bench-plugin bench-throughput bench-processes bench-report ## Measure beside the stock scheduler (about 80 minutes), and rewrite the figures in docs/
+bench: bench-plugin bench-throughput bench-processes bench-report ## Measure beside the stock scheduler (about 90 minutes), and rewrite the figures in docs/
 
 # Each repeat runs every variant once, so a ratio compares neighbours in time.
 bench-plugin:

@@ -20,7 +20,7 @@ import (
 
 var (
 	startNodes   = flag.Int("start.nodes", 5000, "nodes in BenchmarkStart, with 30 pods each")
-	startRepeats = flag.Int("start.repeats", 15, "times that BenchmarkStart starts each scheduler")
+	startRepeats = flag.Int("start.repeats", 30, "times that BenchmarkStart starts each scheduler")
 )
 
 // BenchmarkStart is the time from starting a scheduler process to its first bind,

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 
-	"hostports.dev/scheduler/internal/binding"
+	"hostports.dev/scheduler/internal/scheduler/binding"
 	"hostports.dev/scheduler/pkg/podports"
 )
 

@@ -26,7 +26,7 @@ type mutation struct {
 }
 
 var (
-	noSettling  = mutation{"internal/binding/commit.go", "Commit", `options, _ := b.options(); return b.post(ctx, "", options)`}
+	noSettling  = mutation{"internal/scheduler/binding/commit.go", "Commit", `options, _ := b.options(); return b.post(ctx, "", options)`}
 	noFence     = mutation{"internal/fence/takeover.go", "TakeOver", `return nil`}
 	noFreshList = mutation{"internal/informer/pods.go", "FreshPods", `return client`}
 	noSplit     = mutation{"internal/informer/pods.go", "SplitReplacements", `return pods`}

@@ -7,8 +7,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"hostports.dev/scheduler/internal/binding"
-	"hostports.dev/scheduler/internal/metrics"
+	"hostports.dev/scheduler/internal/scheduler/binding"
+	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/pkg/podports"
 )
 

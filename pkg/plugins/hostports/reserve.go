@@ -10,7 +10,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"hostports.dev/scheduler/internal/metrics"
+	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/podports"
 )

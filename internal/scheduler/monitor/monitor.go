@@ -18,9 +18,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 
-	"hostports.dev/scheduler/internal/livepools"
-	"hostports.dev/scheduler/internal/metrics"
-	"hostports.dev/scheduler/internal/podindex"
+	"hostports.dev/scheduler/internal/scheduler/livepools"
+	"hostports.dev/scheduler/internal/scheduler/metrics"
+	"hostports.dev/scheduler/internal/scheduler/podindex"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/pkg/pools"
 )

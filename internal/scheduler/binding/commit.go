@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"hostports.dev/scheduler/internal/metrics"
+	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/pkg/podports"
 )
 

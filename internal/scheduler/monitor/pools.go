@@ -9,8 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"hostports.dev/scheduler/internal/livepools"
-	"hostports.dev/scheduler/internal/metrics"
+	"hostports.dev/scheduler/internal/scheduler/livepools"
+	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/pkg/pools"

@@ -3,7 +3,7 @@ package monitor
 import (
 	v1 "k8s.io/api/core/v1"
 
-	"hostports.dev/scheduler/internal/metrics"
+	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/pkg/allocator"
 )
 

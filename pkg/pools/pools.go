@@ -17,7 +17,8 @@ import (
 	"hostports.dev/scheduler/pkg/portset"
 )
 
-// ephemeral is the default of Linux's net.ipv4.ip_local_port_range.
+// ephemeral is the range from which outgoing connections take their ports: the default of
+// Linux's net.ipv4.ip_local_port_range.
 var ephemeral = portset.MustParse("32768-60999")
 
 // Pool is a parsed pool. It is never changed.
@@ -28,7 +29,7 @@ type Pool struct {
 	nodes, namespaces labels.Selector // nil selects all
 }
 
-// HasNodeSelector reports whether any node might not offer the pool.
+// HasNodeSelector reports whether the pool is limited to nodes with certain labels.
 func (p *Pool) HasNodeSelector() bool { return p.nodes != nil }
 
 // SelectsNode reports whether a node with these labels offers the pool.
@@ -57,10 +58,28 @@ type Rejection struct {
 	Message string
 }
 
-// Table is a set of pools that share no port. It is never changed.
+// Table is the set of pools that serve requests. They share no port. It is never changed.
 type Table struct {
 	serving  []*Pool
 	rejected map[string]Rejection
+	err      error
+}
+
+// ErrNoCRD says that the cluster cannot have HostPortPool objects.
+var ErrNoCRD = errors.New("the HostPortPool CRD is missing or being deleted: install it again, together with the pools")
+
+// Unavailable returns the table for pools that cannot be read because of err. No
+// pool serves, not even the built-in one, which an unread object may have replaced.
+func Unavailable(err error) *Table { return &Table{err: err} }
+
+// Err returns the error that was given to Unavailable, or nil for any other table.
+func (t *Table) Err() error { return t.err }
+
+// Without returns a table in which the named pool does not serve.
+func (t *Table) Without(name string) *Table {
+	rest := *t
+	rest.serving = slices.DeleteFunc(slices.Clone(t.serving), func(pool *Pool) bool { return pool.Name == name })
+	return &rest
 }
 
 // Serving returns the pools that serve. The caller must not change the slice.
@@ -76,14 +95,19 @@ func (t *Table) Get(name string) *Pool {
 	return nil
 }
 
-// Rejected says why the object of that name does not serve, if so.
+// Rejected says why the object of that name does not serve. It returns false if
+// the object serves or does not exist.
 func (t *Table) Rejected(name string) (Rejection, bool) {
 	rejection, ok := t.rejected[name]
 	return rejection, ok
 }
 
-// Overlapping returns a serving pool that has a port of ports, or nil.
-func (t *Table) Overlapping(ports portset.Set) *Pool {
+// Overlapping returns a serving pool that contains any of the ports, or nil.
+//
+// Deprecated: Compare the ports with those of each pool in Serving.
+func (t *Table) Overlapping(ports portset.Set) *Pool { return t.overlapping(ports) }
+
+func (t *Table) overlapping(ports portset.Set) *Pool {
 	for _, pool := range t.serving {
 		if slices.ContainsFunc(ports.Ranges(), pool.Ports.Overlaps) {
 			return pool
@@ -134,7 +158,7 @@ func (t *Table) add(name string, spec *v1alpha1.PoolSpec, nodePorts portset.Set)
 	if err != nil {
 		return &Rejection{v1alpha1.ReasonInvalid, err.Error()}
 	}
-	if older := t.Overlapping(pool.Ports); older != nil {
+	if older := t.overlapping(pool.Ports); older != nil {
 		return &Rejection{v1alpha1.ReasonOverlaps, fmt.Sprintf("ports %s belong to the older pool %q: change the ports of either", older.Ports.Intersect(pool.Ports), older.Name)}
 	}
 	t.serving = append(t.serving, pool)

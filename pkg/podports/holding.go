@@ -21,8 +21,8 @@ type Holding struct {
 // Holding returns what a holds: its ports, on every address.
 func (a Assigned) Holding() Holding { return Holding{Ports: a.Range(), Protocols: a.Protocols} }
 
-// Holdings converts assigned ports to holdings.
-func Holdings(ports []Assigned) []Holding {
+// ToHoldings converts assigned ports to holdings.
+func ToHoldings(ports []Assigned) []Holding {
 	holdings := make([]Holding, len(ports))
 	for i, a := range ports {
 		holdings[i] = a.Holding()
@@ -68,42 +68,15 @@ func Finished(pod *v1.Pod) bool {
 	return pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed
 }
 
-// Held returns every port that a bound pod holds, static and assigned.
-func Held(pod *v1.Pod) []Holding {
-	held, _ := Inspect(pod)
-	return held
-}
-
-// Inspect returns what Held does and the error of RecordOf, from one reading of the
-// record. The pod holds those ports whatever the error is.
-func Inspect(pod *v1.Pod) ([]Holding, error) {
-	assigned, err := dynamic(pod)
-	if static := Static(pod); len(static) > 0 {
-		return append(static, assigned...), err
+// Salvage returns the assigned ports that a bound pod's annotations still suggest,
+// if its record is missing or unreadable. Where the protocol is unknown, it holds
+// the port in all. A pod holds what Static, RecordOf and Salvage return.
+func Salvage(pod *v1.Pod) []Holding {
+	_, err := RecordOf(pod)
+	copied := pod.Annotations[RecordKey] != "" && errors.Is(err, ErrNoRecord)
+	if err == nil || copied || pod.Spec.NodeName == "" {
+		return nil
 	}
-	return assigned, err
-}
-
-// Dynamic returns the assigned ports that a bound pod holds. If its record is
-// missing or unreadable, that is every port that its annotations still suggest.
-func Dynamic(pod *v1.Pod) []Holding {
-	assigned, _ := dynamic(pod)
-	return assigned
-}
-
-func dynamic(pod *v1.Pod) ([]Holding, error) {
-	record, err := RecordOf(pod)
-	if err == nil {
-		return Holdings(record.Ports), nil
-	}
-	if pod.Spec.NodeName == "" || RawRecord(pod) != "" && errors.Is(err, ErrNoRecord) {
-		return nil, err
-	}
-	return salvage(pod), err
-}
-
-// salvage errs towards holding: what it cannot tell, it takes to be as wide as possible.
-func salvage(pod *v1.Pod) []Holding {
 	var holdings []Holding
 	hold := func(first, count int, protocols Protocols) {
 		if protocols == 0 {

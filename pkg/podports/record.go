@@ -107,9 +107,9 @@ func isSpan(first, count int) bool {
 }
 
 // RecordOf returns the record of a bound pod. The error is ErrNoRecord, or says
-// why the record cannot be read; Held still knows such a pod's ports.
+// why the record cannot be read; Salvage then tells the pod's ports.
 func RecordOf(pod *v1.Pod) (Record, error) {
-	value := RawRecord(pod)
+	value := pod.Annotations[RecordKey]
 	if value == "" || pod.Spec.NodeName == "" {
 		return Record{}, ErrNoRecord
 	}
@@ -119,9 +119,6 @@ func RecordOf(pod *v1.Pod) (Record, error) {
 	}
 	return record, err
 }
-
-// RawRecord returns the pod's record as text, for telling cheaply whether it changed.
-func RawRecord(pod *v1.Pod) string { return pod.Annotations[RecordKey] }
 
 // AddressesOf returns the addresses that were written on a pod with its record.
 func AddressesOf(pod *v1.Pod) Addresses {

@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/pkg/portset"
 )
@@ -98,15 +99,23 @@ func TestDynamic(t *testing.T) {
 			annotations[podports.RecordKey] = c.record
 		}
 		pod := boundPod(annotations)
-		if got := fmt.Sprint(slices.Compact(podports.Dynamic(pod))); got != "["+c.want+"]" {
-			t.Errorf("%s: holds %s, want [%s]", name, got, c.want)
+		held, err := holdings.Of(pod)
+		if _, want := podports.RecordOf(pod); fmt.Sprint(held) != "["+c.want+"]" || fmt.Sprint(err) != fmt.Sprint(want) {
+			t.Errorf("%s: holds %s with the error %v, want [%s] and %v", name, held, err, c.want, want)
 		}
-		_, want := podports.RecordOf(pod)
-		if held, err := podports.Inspect(pod); !slices.Equal(held, podports.Dynamic(pod)) || fmt.Sprint(err) != fmt.Sprint(want) {
-			t.Errorf("%s: Inspect gives %v and %v, want the error %v", name, held, err, want)
+
+		// The deprecated functions must keep to the same rule.
+		pod.Spec.Containers = []v1.Container{{Ports: []v1.ContainerPort{{HostPort: 80}}}}
+		all, inspectErr := podports.Inspect(pod)
+		want := append(podports.Static(pod), held...)
+		if !slices.Equal(slices.Compact(all), want) || fmt.Sprint(inspectErr) != fmt.Sprint(err) ||
+			!slices.Equal(slices.Compact(podports.Held(pod)), want) || !slices.Equal(slices.Compact(podports.Dynamic(pod)), held) {
+			t.Errorf("%s: Inspect gives %v and %v, Held %v and Dynamic %v", name, all, inspectErr, podports.Held(pod), podports.Dynamic(pod))
 		}
-		if pod.Spec.NodeName = ""; podports.Dynamic(pod) != nil {
-			t.Errorf("%s: holds ports before it is bound", name)
+
+		pod.Spec.NodeName = ""
+		if held, _ := holdings.Of(pod); !slices.Equal(held, podports.Static(pod)) {
+			t.Errorf("%s: has %v before it is bound", name, held)
 		}
 	}
 }
@@ -116,7 +125,7 @@ func FuzzParseRecord(f *testing.F) {
 	f.Add(golden(f, "forwarded.json"))
 	f.Add(`{"version":2,"ports":[{"port":-1,"count":9223372036854775807}]}`)
 	f.Fuzz(func(t *testing.T, value string) {
-		held := podports.Dynamic(boundPod(map[string]string{podports.RecordKey: value, "port.hostports.dev/a": "7000"}))
+		held, _ := holdings.Of(boundPod(map[string]string{podports.RecordKey: value, "port.hostports.dev/a": "7000"}))
 		for _, h := range held {
 			if h.Protocols == 0 || h.Ports.First == 0 || h.Ports.Last < h.Ports.First {
 				t.Fatalf("%q holds %s", value, h)

@@ -29,7 +29,7 @@ func Parse(s string) (Set, error) {
 		}
 		ranges = append(ranges, r)
 	}
-	return Adopt(ranges), nil
+	return mergeInPlace(ranges), nil
 }
 
 // MustParse is Parse for constants. It panics on an error.

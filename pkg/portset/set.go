@@ -43,10 +43,14 @@ type Set struct {
 }
 
 // New returns the set of the ports in any of the ranges.
-func New(ranges ...Range) Set { return Adopt(slices.Clone(ranges)) }
+func New(ranges ...Range) Set { return mergeInPlace(slices.Clone(ranges)) }
 
 // Adopt is New without the copy: the set takes the slice over.
-func Adopt(ranges []Range) Set {
+//
+// Deprecated: Use New.
+func Adopt(ranges []Range) Set { return mergeInPlace(ranges) }
+
+func mergeInPlace(ranges []Range) Set {
 	if len(ranges) == 0 {
 		return Set{}
 	}
@@ -117,7 +121,7 @@ func (s Set) Union(o Set) Set {
 	case s.IsEmpty():
 		return o
 	}
-	return Adopt(slices.Concat(s.ranges, o.ranges))
+	return mergeInPlace(slices.Concat(s.ranges, o.ranges))
 }
 
 // Intersect returns the ports in both s and o.

@@ -1,0 +1,34 @@
+// Package client is the typed client for the hostports.dev API group.
+package client
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/gentype"
+	"k8s.io/client-go/rest"
+
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
+)
+
+// Pools reads and writes HostPortPool objects.
+type Pools = gentype.ClientWithList[*v1alpha1.HostPortPool, *v1alpha1.HostPortPoolList]
+
+// NewPools returns a client that speaks JSON whatever config prefers, since
+// custom resources are not served as protobuf.
+func NewPools(config *rest.Config) (*Pools, error) {
+	scheme := runtime.NewScheme()
+	if err := v1alpha1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	config = rest.CopyConfig(config)
+	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.SchemeGroupVersion
+	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	client, err := rest.RESTClientFor(rest.AddUserAgent(config, "pools"))
+	if err != nil {
+		return nil, err
+	}
+	return gentype.NewClientWithList(v1alpha1.HostPortPools.Resource, client, runtime.NewParameterCodec(scheme), "",
+		func() *v1alpha1.HostPortPool { return &v1alpha1.HostPortPool{} },
+		func() *v1alpha1.HostPortPoolList { return &v1alpha1.HostPortPoolList{} }), nil
+}

@@ -1,5 +1,4 @@
-// Package informer adapts client-go's informers: typed event handlers, and a pod
-// informer that is safe to allocate ports from.
+// Package informer has typed event handlers for client-go's informers.
 package informer
 
 import (

@@ -9,12 +9,19 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/events"
 	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/profile"
+
+	"hostports.dev/scheduler/internal/scheduler/takeover"
 )
 
-func stockInformerFactory(client kubernetes.Interface) informers.SharedInformerFactory {
-	return scheduler.NewInformerFactory(client, 0)
+func informerFactories(*options.Options) (empty, stock takeover.NewFactory) {
+	return func(client kubernetes.Interface) informers.SharedInformerFactory {
+			return informers.NewSharedInformerFactory(client, 0)
+		}, func(client kubernetes.Interface) informers.SharedInformerFactory {
+			return scheduler.NewInformerFactory(client, 0)
+		}
 }
 
 func recorderFactory(c *appconfig.CompletedConfig, a *announcer) profile.RecorderFactory {

@@ -14,7 +14,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/clock"
 
-	"hostports.dev/scheduler/internal/fence"
+	"hostports.dev/scheduler/internal/scheduler/takeover"
 	"hostports.dev/scheduler/pkg/plugins/hostports"
 )
 
@@ -29,20 +29,24 @@ func Setup(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 	if err := utilerrors.NewAggregate(opts.Validate()); err != nil {
 		return nil, nil, err
 	}
+	emptyFactory, stockFactory := informerFactories(opts)
 	incomplete, err := opts.Config(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	c := incomplete.Complete()
 
-	factory := newFencedFactory(ctx, c.Client)
-	c.InformerFactory = factory
+	succession := takeover.Takeover{Client: c.Client}
+	for _, profile := range c.ComponentConfig.Profiles {
+		succession.Profiles = append(succession.Profiles, profile.SchedulerName)
+	}
 	announcer := &announcer{}
 	pluginOptions := hostports.Options{Announce: announcer.announce}
 	if c.LeaderElection != nil {
-		lease := fence.NewLease(c.LeaderElection.Lock, c.LeaderElection.RenewDeadline, clock.RealClock{})
-		c.LeaderElection.Lock, pluginOptions.Leader, factory.hold = lease, lease.Holder, fence.Hold
+		succession.Lease = takeover.NewLease(c.LeaderElection.Lock, c.LeaderElection.RenewDeadline, clock.RealClock{})
+		c.LeaderElection.Lock, pluginOptions.Leader = succession.Lease, succession.Lease.Holder
 	}
+	c.InformerFactory = succession.Informers(emptyFactory, stockFactory)
 	registry := frameworkruntime.Registry{hostports.Name: hostports.NewFactory(pluginOptions)}
 	for _, register := range plugins {
 		if err := register(registry); err != nil {
@@ -67,7 +71,7 @@ func Setup(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 	if err != nil {
 		return nil, nil, err
 	}
-	if factory.profiles, err = hostPortsProfiles(sched, c.ComponentConfig.Profiles); err != nil {
+	if _, err := hostPortsProfiles(sched, c.ComponentConfig.Profiles); err != nil {
 		return nil, nil, err
 	}
 	if err := options.LogOrWriteConfig(logger, opts.WriteConfigTo, &c.ComponentConfig, profiles); err != nil {

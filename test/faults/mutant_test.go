@@ -27,9 +27,9 @@ type mutation struct {
 
 var (
 	noSettling  = mutation{"internal/scheduler/binding/commit.go", "Commit", `options, _ := b.options(); return b.post(ctx, "", options)`}
-	noFence     = mutation{"internal/fence/takeover.go", "TakeOver", `return nil`}
-	noFreshList = mutation{"internal/informer/pods.go", "FreshPods", `return client`}
-	noSplit     = mutation{"internal/informer/pods.go", "SplitReplacements", `return pods`}
+	noFence     = mutation{"internal/scheduler/takeover/fence.go", "fence", `return nil`}
+	noFreshList = mutation{"internal/scheduler/takeover/list.go", "currentLists", `return client`}
+	noSplit     = mutation{"internal/scheduler/takeover/replacements.go", "splitReplacements", `return pods`}
 )
 
 // mutant returns a scheduler with one mutation in effect.

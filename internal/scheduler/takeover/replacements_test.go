@@ -1,7 +1,6 @@
-package informer
+package takeover
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"testing"
@@ -10,9 +9,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes/fake"
-	clienttesting "k8s.io/client-go/testing"
 	"k8s.io/client-go/tools/cache"
+
+	"hostports.dev/scheduler/internal/informer"
 )
 
 // oneHandler is an informer whose events the test sends itself.
@@ -43,9 +42,9 @@ func TestSplitReplacements(t *testing.T) {
 		return pod.UID
 	}
 	var got []string
-	record := OnChange(func(before, after *v1.Pod) { got = append(got, fmt.Sprintf("%s to %s", uid(before), uid(after))) })
+	record := informer.OnChange(func(before, after *v1.Pod) { got = append(got, fmt.Sprintf("%s to %s", uid(before), uid(after))) })
 	inner := &oneHandler{}
-	pods := SplitReplacements(inner)
+	pods := splitReplacements(inner)
 	for name, add := range map[string]func(){
 		"AddEventHandler":                 func() { _, _ = pods.AddEventHandler(record) },
 		"AddEventHandlerWithResyncPeriod": func() { _, _ = pods.AddEventHandlerWithResyncPeriod(record, 0) },
@@ -58,30 +57,6 @@ func TestSplitReplacements(t *testing.T) {
 		inner.handler.OnDelete(cache.DeletedFinalStateUnknown{Obj: pod("new")})
 		if want := []string{"old to old", "old to none", "none to new", "new to none"}; !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", name, got, want)
-		}
-	}
-}
-
-func TestAfterFirstList(t *testing.T) {
-	var got []string
-	handler := AfterFirstList(OnChange(func(before, after *string) { got = append(got, *cmp.Or(after, before)) }))
-	handler.OnAdd(new("listed"), true)
-	handler.OnAdd(new("added"), false)
-	handler.OnUpdate(new("listed"), new("updated"))
-	handler.OnDelete(new("deleted"))
-	if want := []string{"added", "updated", "deleted"}; !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
-func TestFreshPods(t *testing.T) {
-	for asked, want := range map[string]string{"0": "", "": "", "42": "42"} {
-		client := fake.NewClientset()
-		if _, err := FreshPods(client).CoreV1().Pods("ns").List(t.Context(), metav1.ListOptions{ResourceVersion: asked}); err != nil {
-			t.Fatal(err)
-		}
-		if got := client.Actions()[0].(clienttesting.ListActionImpl).ListOptions.ResourceVersion; got != want {
-			t.Errorf("a list for version %q asked for %q, want %q", asked, got, want)
 		}
 	}
 }

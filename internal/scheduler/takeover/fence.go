@@ -1,14 +1,14 @@
-package fence
+package takeover
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/pager"
@@ -20,27 +20,24 @@ import (
 )
 
 const (
-	// Hold is how long a new leader waits before TakeOver, so that the API server's
-	// cached copy of the Lease, which the fencing policy reads, catches up.
-	Hold = 500 * time.Millisecond
-
-	// giveUp bounds the fencing of all pods, so that those whose status cannot be written
-	// cannot stop the scheduler. It is the API server's default
-	// --request-timeout, after which a predecessor's request has been cut off.
+	// giveUp bounds the fencing of all pods, so that those whose status cannot be
+	// written do not stop all scheduling. It is the API server's default
+	// --request-timeout, after which a running server has cut off a predecessor's request.
 	giveUp = time.Minute
 
 	workers = 32
 )
 
-// TakeOver returns once no Binding that an earlier process sent for a pod with
-// host ports can still commit. Whatever is read from the API server afterwards
-// shows all that did. It fails only when ctx ends.
-func TakeOver(ctx context.Context, client kubernetes.Interface, schedulerNames sets.Set[string]) error {
+// fence moves every pod with host ports that a predecessor could be binding to a
+// new resourceVersion. Nil means that scheduling may start, and not that every pod
+// was moved: after giveUp it logs how many are left, and goes on. It fails only
+// when ctx ends.
+func fence(ctx context.Context, client kubernetes.Interface, profiles []string) error {
 	logger := klog.FromContext(ctx)
 	var unbound []*v1.Pod
 	err := wait.PollUntilContextCancel(ctx, 500*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		var err error
-		if unbound, err = listUnbound(ctx, client, schedulerNames); err != nil {
+		if unbound, err = listUnbound(ctx, client, profiles); err != nil {
 			logger.Error(err, "Cannot list the pods that an earlier scheduler may be binding")
 		}
 		return err == nil, nil
@@ -65,14 +62,14 @@ func TakeOver(ctx context.Context, client kubernetes.Interface, schedulerNames s
 	return ctx.Err()
 }
 
-func listUnbound(ctx context.Context, client kubernetes.Interface, schedulerNames sets.Set[string]) ([]*v1.Pod, error) {
+func listUnbound(ctx context.Context, client kubernetes.Interface, profiles []string) ([]*v1.Pod, error) {
 	var unbound []*v1.Pod
 	list := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 		return client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, options)
 	})
 	err := list.EachListItemWithAlloc(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="}, func(object runtime.Object) error {
 		// The API server binds neither a gated pod nor one that is being deleted.
-		if pod := object.(*v1.Pod); schedulerNames.Has(pod.Spec.SchedulerName) && podports.HasPorts(pod) &&
+		if pod := object.(*v1.Pod); slices.Contains(profiles, pod.Spec.SchedulerName) && podports.HasPorts(pod) &&
 			len(pod.Spec.SchedulingGates) == 0 && pod.DeletionTimestamp == nil {
 			unbound = append(unbound, pod)
 		}

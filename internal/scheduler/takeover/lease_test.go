@@ -1,4 +1,4 @@
-package fence
+package takeover
 
 import (
 	"context"

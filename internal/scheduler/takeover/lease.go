@@ -1,8 +1,4 @@
-// Package fence keeps one scheduler process from binding behind another's back,
-// which Kubernetes' leader election does not. It has two halves: a leader starts
-// no bind once its lease may have run out (Lease), and a successor kills the
-// binds that are already on their way before it reads the pods (TakeOver).
-package fence
+package takeover
 
 import (
 	"context"
@@ -10,9 +6,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/utils/clock"
 )
+
+const pollInterval = 50 * time.Millisecond
 
 // Lease is a leader election lock that knows until when it is surely held.
 type Lease struct {
@@ -20,6 +19,7 @@ type Lease struct {
 
 	renewDeadline time.Duration
 	clock         clock.PassiveClock
+	electing      atomic.Bool // the elector has asked for the lease
 	heldUntil     atomic.Pointer[time.Time]
 }
 
@@ -36,8 +36,18 @@ func (l *Lease) Holder() (string, error) {
 	return l.Identity(), nil
 }
 
+// awaitTurn returns nil half a second after this process has come to lead.
+func (l *Lease) awaitTurn(ctx context.Context) error {
+	err := wait.PollUntilContextCancel(ctx, pollInterval, true, func(context.Context) (bool, error) { return l.heldUntil.Load() != nil, nil })
+	if err == nil {
+		time.Sleep(500 * time.Millisecond)
+	}
+	return err
+}
+
 // Get implements resourcelock.Interface.
 func (l *Lease) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	l.electing.Store(true)
 	record, raw, err := l.Interface.Get(ctx)
 	if err == nil && record.HolderIdentity != l.Identity() {
 		l.heldUntil.Store(nil)

@@ -1,14 +1,16 @@
-package fence
+package takeover
 
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes/fake"
@@ -45,11 +47,21 @@ func TestTakeOver(t *testing.T) {
 					waiting("no-ports", func(pod *v1.Pod) { pod.Annotations = nil }),
 					waiting("theirs", func(pod *v1.Pod) { pod.Spec.SchedulerName = "theirs" }),
 					waiting("gated", func(pod *v1.Pod) { pod.Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "gate"}} }),
+					waiting("bound", func(pod *v1.Pod) { pod.Spec.NodeName = "n1" }),
+					waiting("terminating", func(pod *v1.Pod) { pod.DeletionTimestamp = new(metav1.Now()) }),
 				)
 				lists, fenced := 0, sets.New[string]()
-				client.PrependReactor("list", "pods", func(clienttesting.Action) (bool, runtime.Object, error) {
-					lists++
-					return lists == 1, nil, errors.New("the first list fails")
+				client.PrependReactor("list", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+					if lists++; lists == 1 {
+						return true, nil, errors.New("the first list fails")
+					}
+					// The fake ignores field selectors.
+					_, list, err := clienttesting.ObjectReaction(client.Tracker())(action)
+					pods, selector := list.(*v1.PodList), action.(clienttesting.ListAction).GetListRestrictions().Fields
+					pods.Items = slices.DeleteFunc(pods.Items, func(pod v1.Pod) bool {
+						return !selector.Matches(fields.Set{"spec.nodeName": pod.Spec.NodeName})
+					})
+					return true, pods, err
 				})
 				client.PrependReactor("patch", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
 					name := action.(clienttesting.PatchAction).GetName()
@@ -61,7 +73,7 @@ func TestTakeOver(t *testing.T) {
 				})
 
 				start := time.Now()
-				if err := TakeOver(t.Context(), client, sets.New("ours")); err != nil || !fenced.Equal(tc.want) {
+				if err := fence(t.Context(), client, []string{"ours"}); err != nil || !fenced.Equal(tc.want) {
 					t.Errorf("fenced %v with error %v, want %v", sets.List(fenced), err, sets.List(tc.want))
 				}
 				if took := time.Since(start); (took >= giveUp) != (tc.unwritable != "") {
@@ -81,7 +93,7 @@ func TestManyUnwritablePodsDelayNoLongerThanOne(t *testing.T) {
 		client := fake.NewClientset(pods...)
 		client.PrependReactor("patch", "pods", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, errors.New("denied") })
 		start := time.Now()
-		if err := TakeOver(klog.NewContext(t.Context(), klog.Logger{}), client, sets.New("ours")); err != nil || time.Since(start) != giveUp {
+		if err := fence(klog.NewContext(t.Context(), klog.Logger{}), client, []string{"ours"}); err != nil || time.Since(start) != giveUp {
 			t.Errorf("took %s, with error %v", time.Since(start), err)
 		}
 	})

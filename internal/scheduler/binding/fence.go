@@ -18,15 +18,15 @@ import (
 	"k8s.io/klog/v2"
 )
 
-// Fence returns once no Binding that names the pod's resourceVersion can still
-// commit: because one has, or because the pod has moved on to another version,
-// which Fence sees to if need be. It returns the pod as it then is, or nil if it
-// is gone. It retries until ctx ends.
+// Fence makes sure that no Binding which names the pod's resourceVersion can be
+// applied from now on. If the pod is still at that version, Fence changes its status,
+// with why as the message. It returns the pod as it then is, or nil if it is gone.
+// It retries until ctx ends.
 func Fence(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod, why string) (live *v1.Pod, err error) {
 	backoff := wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Jitter: 0.2, Steps: math.MaxInt, Cap: 2 * time.Second}
 	err = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		var err error
-		if live, err = moveOn(ctx, pods, pod, why); err != nil && !apierrors.IsConflict(err) {
+		if live, err = changeVersion(ctx, pods, pod, why); err != nil && !apierrors.IsConflict(err) {
 			klog.FromContext(ctx).Error(err, "Cannot tell yet whether a bind has committed", "pod", klog.KObj(pod))
 		}
 		return err == nil, nil
@@ -43,14 +43,15 @@ func reread(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod) (*v1.Pod
 	return live, err
 }
 
-func moveOn(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod, why string) (*v1.Pod, error) {
+// changeVersion is one attempt of Fence.
+func changeVersion(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod, why string) (*v1.Pod, error) {
 	live, err := reread(ctx, pods, pod)
 	if err != nil || live == nil || live.ResourceVersion != pod.ResourceVersion {
 		return live, err
 	}
 
-	// A write that changes nothing keeps the version, so the message names it.
-	// The bind overwrites this condition, which leaves nothing to clean up.
+	// A write that changes nothing keeps the version. Naming the version in the message
+	// makes each write differ from the last. A later bind overwrites this condition.
 	patch, err := json.Marshal(corev1ac.Pod(pod.Name, pod.Namespace).WithResourceVersion(pod.ResourceVersion).
 		WithStatus(corev1ac.PodStatus().WithConditions(corev1ac.PodCondition().
 			WithType(v1.PodScheduled).WithStatus(v1.ConditionFalse).WithReason(v1.PodReasonSchedulerError).

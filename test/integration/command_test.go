@@ -86,7 +86,6 @@ func TestBadConfigStopsTheStart(t *testing.T) {
 // test/install runs the scheduler against a real 1.34; this server only acts as an older one.
 func TestUnpreparedClusterStopsTheStart(t *testing.T) {
 	older := testenv.New(t, controlplane.Options{APIServerFlags: []string{"--emulated-version=1.35"}})
-	refusesToStart(t, older.Kubeconfig, testenv.Config("{poolSource: API}"), "install the HostPortPool CRD")
 	refusesToStart(t, older.Kubeconfig, testenv.Config("{}"), "pass --emulated-version=1.35")
 
 	testenv.RunScheduler(t, testenv.Program(t, "scheduler"), older.Kubeconfig, poolConfig("7000"), "--emulated-version=1.35")

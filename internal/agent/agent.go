@@ -38,10 +38,10 @@ const (
 
 // Kernel is what the agent needs of the node. Package kernel documents the methods.
 type Kernel interface {
-	Forward(context.Context, plan.Forwards) error
+	Forward(forwards plan.Forwards, except ...plan.ServicePort) error
 	DeleteStaleFlows() (int, error)
-	Audit(context.Context) (changed bool, err error)
-	Remove(context.Context) error
+	Audit() (changed bool, err error)
+	Remove() error
 	Listeners() (plan.Listeners, error)
 	Ephemeral() (portset.Set, error)
 }
@@ -143,9 +143,6 @@ func (a *Agent) poke() {
 
 func (a *Agent) turn(ctx context.Context, audit bool) {
 	start := a.Clock.Now()
-	// A signal lets the pass finish, so that no flow is left stale behind a changed forward.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), syncTimeout)
-	defer cancel()
 	err := a.sync(ctx, audit)
 	now := a.Clock.Now()
 	previous := a.lastPass.Swap(&pass{now, err})
@@ -168,7 +165,7 @@ func (a *Agent) turn(ctx context.Context, audit bool) {
 func (a *Agent) sync(ctx context.Context, audit bool) error {
 	logger := klog.FromContext(ctx)
 	if audit {
-		changed, err := a.Kernel.Audit(ctx)
+		changed, err := a.Kernel.Audit()
 		if err != nil {
 			return err
 		}
@@ -183,7 +180,7 @@ func (a *Agent) sync(ctx context.Context, audit bool) error {
 	}
 	pods := a.caches.podList()
 	decided := plan.Decide(plan.Node{Name: a.NodeName, Pods: pods, OptedIn: a.caches.optedIn, Listeners: listeners, NodePorts: a.NodePorts})
-	if err := a.Kernel.Forward(ctx, decided.Forwards); err != nil {
+	if err := a.Kernel.Forward(decided.Forwards); err != nil {
 		return err
 	}
 	deleted, err := a.Kernel.DeleteStaleFlows()

@@ -21,7 +21,7 @@ func Cleanup(ctx context.Context, o Options) error {
 	if nodeErr != nil {
 		nodeErr = fmt.Errorf("removing the node's label and annotation: %w", nodeErr)
 	}
-	return errors.Join(nodeErr, o.Kernel.Remove(ctx), closeGates(ctx, o))
+	return errors.Join(nodeErr, o.Kernel.Remove(), closeGates(ctx, o))
 }
 
 func closeGates(ctx context.Context, o Options) error {

@@ -75,7 +75,7 @@ func (k *fakeKernel) get() (state kernelState) {
 	return state
 }
 
-func (k *fakeKernel) Forward(_ context.Context, forwards plan.Forwards) (err error) {
+func (k *fakeKernel) Forward(forwards plan.Forwards, _ ...plan.ServicePort) (err error) {
 	k.set(func(s *kernelState) {
 		if err = s.err; err == nil {
 			s.forwards, s.fewest = forwards, min(s.fewest, len(forwards))
@@ -84,7 +84,7 @@ func (k *fakeKernel) Forward(_ context.Context, forwards plan.Forwards) (err err
 	return err
 }
 
-func (k *fakeKernel) Audit(context.Context) (changed bool, _ error) {
+func (k *fakeKernel) Audit() (changed bool, _ error) {
 	k.set(func(s *kernelState) { changed, s.tampered = s.tampered, false })
 	return changed, nil
 }
@@ -94,7 +94,7 @@ func (k *fakeKernel) Ephemeral() (portset.Set, error) {
 	return portset.MustParse("32768-60999"), nil
 }
 
-func (k *fakeKernel) Remove(ctx context.Context) error   { return k.Forward(ctx, nil) }
+func (k *fakeKernel) Remove() error                      { return k.Forward(nil) }
 func (k *fakeKernel) DeleteStaleFlows() (int, error)     { return 0, nil }
 func (k *fakeKernel) Listeners() (plan.Listeners, error) { return k.get().listeners, nil }
 

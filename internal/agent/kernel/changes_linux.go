@@ -3,10 +3,8 @@ package kernel
 import (
 	"iter"
 	"net/netip"
-	"strconv"
 
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/knftables"
 
 	"hostports.dev/scheduler/internal/agent/plan"
 	"hostports.dev/scheduler/pkg/podports"
@@ -16,17 +14,18 @@ import (
 type contents struct {
 	forwards plan.Forwards
 	hairpins sets.Set[netip.Addr]
+	services sets.Set[plan.ServicePort]
 }
 
-func contentsFor(forwards plan.Forwards) contents {
-	c := contents{forwards, sets.New[netip.Addr]()}
+func contentsFor(forwards plan.Forwards, services []plan.ServicePort) contents {
+	c := contents{forwards, sets.New[netip.Addr](), sets.New(services...)}
 	for _, forward := range forwards {
 		c.hairpins.Insert(forward.Target.Addr())
 	}
 	return c
 }
 
-// port is the key of an element: a host port in one protocol and one family.
+// port is the key of a map element: a host port in one protocol and one family.
 type port struct {
 	number   uint16
 	protocol podports.Protocols
@@ -49,6 +48,7 @@ func targetsOf(forwards plan.Forwards) targets {
 type changes struct {
 	before, after            targets
 	oldHairpins, newHairpins sets.Set[netip.Addr]
+	oldServices, newServices sets.Set[plan.ServicePort]
 }
 
 func (c contents) changesTo(want contents) changes {
@@ -59,63 +59,59 @@ func (c contents) changesTo(want contents) changes {
 			delete(after, port)
 		}
 	}
-	return changes{before, after, c.hairpins.Difference(want.hairpins), want.hairpins.Difference(c.hairpins)}
+	return changes{
+		before, after,
+		c.hairpins.Difference(want.hairpins), want.hairpins.Difference(c.hairpins),
+		c.services.Difference(want.services), want.services.Difference(c.services),
+	}
 }
 
 func (c changes) isEmpty() bool {
-	return len(c.before)+len(c.after)+len(c.oldHairpins)+len(c.newHairpins) == 0
+	return len(c.before)+len(c.after)+len(c.oldHairpins)+len(c.newHairpins)+len(c.oldServices)+len(c.newServices) == 0
 }
 
-// edit removes an element, adds one, or does both at once.
-type edit struct{ remove, add *knftables.Element }
-
-func (e edit) addTo(tx *knftables.Transaction) {
-	if e.remove != nil {
-		tx.Delete(e.remove)
-	}
-	if e.add != nil {
-		tx.Add(e.add)
-	}
+// edit removes an element, adds one, or does both to give a key a new value.
+type edit struct {
+	set         string
+	key, value  []byte
+	remove, add bool
 }
 
-// edits come in an order that may be cut into transactions anywhere.
+// edits yields the changes in an order that is safe to stop at any point: a port
+// is never forwarded without the hairpin and the Services that go with it.
 func (c changes) edits() iter.Seq[edit] {
 	return func(yield func(edit) bool) {
-		for address := range c.newHairpins {
-			if !yield(edit{add: hairpinElement(address)}) {
-				return
-			}
+		if !setEdits(c.newHairpins, c.newServices, true, yield) {
+			return
 		}
 		for port, target := range c.after {
-			if !yield(edit{portElement(port, c.before[port]), portElement(port, target)}) {
+			_, replaces := c.before[port]
+			key := encodeProtocolAndPort(port.protocol, port.number)
+			if !yield(edit{set: familyOf(target.Addr()).ports, key: key, value: encodeTarget(target), remove: replaces, add: true}) {
 				return
 			}
 		}
 		for port, target := range c.before {
-			if _, replaced := c.after[port]; !replaced && !yield(edit{remove: portElement(port, target)}) {
+			_, replaced := c.after[port]
+			if !replaced && !yield(edit{set: familyOf(target.Addr()).ports, key: encodeProtocolAndPort(port.protocol, port.number), remove: true}) {
 				return
 			}
 		}
-		for address := range c.oldHairpins {
-			if !yield(edit{remove: hairpinElement(address)}) {
-				return
-			}
+		setEdits(c.oldHairpins, c.oldServices, false, yield)
+	}
+}
+
+// setEdits yields the addition or the removal of each element, and returns false if yield does.
+func setEdits(hairpins sets.Set[netip.Addr], services sets.Set[plan.ServicePort], add bool, yield func(edit) bool) bool {
+	for address := range hairpins {
+		if !yield(edit{set: familyOf(address).hairpins, key: encodeHairpin(address), remove: !add, add: add}) {
+			return false
 		}
 	}
-}
-
-// portElement returns nil for the zero target.
-func portElement(port port, target netip.AddrPort) *knftables.Element {
-	if !target.IsValid() {
-		return nil
+	for service := range services {
+		if !yield(edit{set: familyOf(service.Address.Addr()).services, key: encodeService(service), remove: !add, add: add}) {
+			return false
+		}
 	}
-	return &knftables.Element{
-		Map:   familyOf(target.Addr()).ports,
-		Key:   []string{protocolKeywords[port.protocol], strconv.Itoa(int(port.number))},
-		Value: []string{target.Addr().String(), strconv.Itoa(int(target.Port()))},
-	}
-}
-
-func hairpinElement(address netip.Addr) *knftables.Element {
-	return &knftables.Element{Set: familyOf(address).hairpin, Key: []string{address.String(), address.String()}}
+	return true
 }

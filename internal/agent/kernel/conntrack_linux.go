@@ -13,10 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"hostports.dev/scheduler/internal/agent/plan"
 	"hostports.dev/scheduler/pkg/podports"
 )
 
-// staleFlows remembers which UDP forwards have changed since the last sweep.
+// staleFlows remembers which UDP forwards have changed since flows were last deleted.
 //
 // Conntrack translates a flow once, at its first packet, and a UDP flow lasts
 // as long as its client keeps sending. TCP and SCTP clients notice and reconnect.
@@ -25,7 +26,8 @@ type staleFlows struct {
 	added targets
 	// everyPort asks for all forwarded ports to count as added.
 	everyPort bool
-	removed   sets.Set[mapping]
+	// removed has the forwards that no flow may follow any longer.
+	removed sets.Set[mapping]
 }
 
 type mapping struct {
@@ -47,14 +49,24 @@ func (s *staleFlows) note(c changes) {
 			s.added[port] = target
 		}
 	}
+	// A forward has gained an address from a Service, or lost one to it.
+	for service := range c.oldServices.Union(c.newServices) {
+		s.everyPort = s.everyPort || service.Protocol == podports.UDP
+	}
 }
 
-// misleads reports whether it is wrong that packets for a local port reach receiver.
-func (s *staleFlows) misleads(port port, receiver netip.AddrPort) bool {
-	if target, added := s.added[port]; added {
+// isStale reports whether a flow to a local address should no longer reach receiver.
+func (k *Kernel) isStale(destination, receiver netip.AddrPort) bool {
+	port := port{destination.Port(), podports.UDP, destination.Addr().Is6()}
+	target, added := k.stale.added[port]
+	switch {
+	case added && k.have.services.Has(plan.ServicePort{Protocol: podports.UDP, Address: destination}):
+		// Any other receiver is kube-proxy's choice.
+		return receiver == target || k.stale.removed.Has(mapping{port, receiver})
+	case added:
 		return receiver != target
 	}
-	return s.removed.Has(mapping{port, receiver})
+	return k.stale.removed.Has(mapping{port, receiver})
 }
 
 // DeleteStaleFlows deletes the conntrack entries that the changes since its last
@@ -67,19 +79,19 @@ func (k *Kernel) DeleteStaleFlows() (int, error) {
 	if len(k.stale.added)+len(k.stale.removed) == 0 {
 		return 0, nil
 	}
-	// These routes are what "fib daddr type local" matches. Some are no interface's address.
+	// The rules match local routes, which include addresses that no interface has.
 	local, err := netlink.RouteListFiltered(netlink.FAMILY_ALL, &netlink.Route{Table: unix.RT_TABLE_LOCAL, Type: unix.RTN_LOCAL}, netlink.RT_FILTER_TABLE|netlink.RT_FILTER_TYPE)
 	if err != nil && !errors.Is(err, netlink.ErrDumpInterrupted) {
 		return 0, fmt.Errorf("listing local addresses: %w", err)
 	}
 	complete := err == nil
-	misled := func(sent, answered tuple) bool {
+	stale := func(sent, answered tuple) bool {
 		to := sent.destination.Addr()
-		return !to.IsLoopback() && k.stale.misleads(port{sent.destination.Port(), podports.UDP, to.Is6()}, answered.source) &&
+		return !to.IsLoopback() && k.isStale(sent.destination, answered.source) &&
 			slices.ContainsFunc(local, func(r netlink.Route) bool { return r.Dst != nil && r.Dst.Contains(net.IP(to.AsSlice())) })
 	}
 	// Where the server spoke first, the client's packets are the flow's replies.
-	deleted, err := deleteUDPFlows(func(original, reply tuple) bool { return misled(original, reply) || misled(reply, original) })
+	deleted, err := deleteUDPFlows(func(original, reply tuple) bool { return stale(original, reply) || stale(reply, original) })
 	if err != nil {
 		return deleted, fmt.Errorf("deleting conntrack entries: %w", err)
 	}

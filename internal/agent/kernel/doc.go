@@ -1,10 +1,11 @@
 // Package kernel owns what the agent does to Linux: its nftables table, the
 // conntrack entries that outlive a forward, and the list of listening sockets.
-// It acts on the network namespace of the process.
+// It speaks netlink in the network namespace of the process, runs no other
+// program, and reads no table but its own.
 //
-//	prerouting ─┐  to a local address,   ┌──────────┐  protocol . port
-//	            ├─ not loopback ───────▶ │ dispatch │ ─ in ports4 or ports6 ─▶ dnat to the pod
-//	output ─────┘                        └──────────┘
+//	prerouting ─┐  to a local   ┌──────────┐ ─ in services4 or services6 ─▶ left alone
+//	            ├─ address ───▶ │ dispatch │
+//	output ─────┘               └──────────┘ ─ in ports4 or ports6 ───────▶ dnat to the pod
 //
 //	postrouting ── from a pod to itself (hairpin4, hairpin6) ─▶ masquerade
 //

@@ -10,80 +10,92 @@ import (
 	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/util/retry"
 
 	"hostports.dev/scheduler/internal/agent/plan"
 	"hostports.dev/scheduler/pkg/portset"
 )
 
-// The table is read over netlink, every few seconds. knftables lists through nft,
-// which loads every element even to show the rules, at ten times the cost.
+// The table is read every few seconds, so this file streams the kernel's replies.
+// The nftables package would hold a whole map in memory several times over, and it
+// drops the parts of a rule that it does not know, which would hide an edit.
 
-// readRules returns the kernel's own encoding of each rule, and none if there is no table.
-func readRules() (rules []string, err error) {
-	err = retryInterrupted(func() error {
-		rules = nil
-		return dump(unix.NFT_MSG_GETRULE, func(rule []byte) { rules = append(rules, string(rule)) },
-			nl.NewRtAttr(unix.NFTA_RULE_TABLE, nl.ZeroTerminated(tableName)))
-	})
-	return rules, err
+// readRuleset returns the kernel's own encoding of all that decides what the table
+// does with its elements: its flags, its chains' hooks and policies, and its rules.
+// What has been deleted is left out.
+func readRuleset() (parts []string, err error) {
+	read := func(operation, flags int, part func(message []byte) []byte, names ...*nl.RtAttr) {
+		readErr := query(operation, flags, func(message []byte) { parts = append(parts, string(part(message))) }, names...)
+		if !errors.Is(readErr, unix.ENOENT) {
+			err = errors.Join(err, readErr)
+		}
+	}
+	read(unix.NFT_MSG_GETTABLE, 0, func(message []byte) []byte { return attribute(message, unix.NFTA_TABLE_FLAGS) }, name(unix.NFTA_TABLE_NAME, table.Name))
+	for _, chain := range baseChains {
+		read(unix.NFT_MSG_GETCHAIN, 0, func(message []byte) []byte {
+			return slices.Concat(attribute(message, unix.NFTA_CHAIN_HOOK), attribute(message, unix.NFTA_CHAIN_POLICY))
+		}, name(unix.NFTA_CHAIN_TABLE, table.Name), name(unix.NFTA_CHAIN_NAME, chain.Name))
+	}
+	read(unix.NFT_MSG_GETRULE, unix.NLM_F_DUMP, func(rule []byte) []byte { return rule }, name(unix.NFTA_RULE_TABLE, table.Name))
+	return parts, err
 }
 
-// readContents relies on the types that writeRules gives. Every field of a
-// concatenation is padded to four bytes.
-func readContents() (c contents, err error) {
-	err = retryInterrupted(func() (err error) {
-		var forwards []plan.Forward
-		hairpins := sets.New[netip.Addr]()
-		for _, f := range families {
-			err = errors.Join(err, readElements(f.ports, func(key, value []byte) {
-				if protocol := slices.Index(protocolNumbers[:], key[0]); protocol >= 0 {
-					address, _ := netip.AddrFromSlice(value[:len(value)-4])
-					forwards = append(forwards, plan.Forward{
-						Protocol: 1 << protocol,
-						Ports:    portset.Span(int(binary.BigEndian.Uint16(key[4:])), 1),
-						Target:   netip.AddrPortFrom(address, binary.BigEndian.Uint16(value[len(value)-4:])),
-					})
-				}
-			}), readElements(f.hairpin, func(key, _ []byte) {
-				if half := len(key) / 2; slices.Equal(key[:half], key[half:]) {
-					address, _ := netip.AddrFromSlice(key[:half])
-					hairpins.Insert(address)
-				}
-			}))
-		}
-		c = contents{slices.Clone(plan.Merge(forwards)), hairpins} // the clone frees the rest
-		return err
-	})
+// readContents relies on the sets having the types that writeRules gives them.
+func readContents() (contents, error) {
+	c := contents{hairpins: sets.New[netip.Addr](), services: sets.New[plan.ServicePort]()}
+	var forwards []plan.Forward
+	var err error
+	for _, f := range families {
+		err = errors.Join(err, readElements(f.ports, func(key, value []byte) {
+			if protocol, port := decodeProtocolAndPort(key); protocol != 0 {
+				forwards = append(forwards, plan.Forward{Protocol: protocol, Ports: portset.Range{First: port, Last: port}, Target: decodeTarget(value)})
+			}
+		}), readElements(f.hairpins, func(key, _ []byte) {
+			if address, ok := decodeHairpin(key); ok {
+				c.hairpins.Insert(address)
+			}
+		}), readElements(f.services, func(key, _ []byte) {
+			if service := decodeService(key); service.Protocol != 0 {
+				c.services.Insert(service)
+			}
+		}))
+	}
+	c.forwards = slices.Clone(plan.Merge(forwards)) // the clone frees the unmerged slice
 	return c, err
 }
 
+// readElements can repeat or miss an element while the kernel resizes the set.
+// Adding a missed one again does no harm.
 func readElements(set string, each func(key, value []byte)) error {
-	return dump(unix.NFT_MSG_GETSETELEM, func(message []byte) {
+	return query(unix.NFT_MSG_GETSETELEM, unix.NLM_F_DUMP, func(message []byte) {
 		for _, element := range attributes(attribute(message, unix.NFTA_SET_ELEM_LIST_ELEMENTS)) {
 			// A catch-all element, which the agent never adds, has no key.
 			if key := attribute(attribute(element, unix.NFTA_SET_ELEM_KEY), unix.NFTA_DATA_VALUE); key != nil {
 				each(key, attribute(attribute(element, unix.NFTA_SET_ELEM_DATA), unix.NFTA_DATA_VALUE))
 			}
 		}
-	}, nl.NewRtAttr(unix.NFTA_SET_ELEM_LIST_TABLE, nl.ZeroTerminated(tableName)), nl.NewRtAttr(unix.NFTA_SET_ELEM_LIST_SET, nl.ZeroTerminated(set)))
+	}, name(unix.NFTA_SET_ELEM_LIST_TABLE, table.Name), name(unix.NFTA_SET_ELEM_LIST_SET, set))
 }
 
-func dump(operation int, each func(attributes []byte), selectors ...*nl.RtAttr) error {
-	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFTABLES<<8|operation, unix.NLM_F_DUMP)
+func name(kind int, value string) *nl.RtAttr { return nl.NewRtAttr(kind, nl.ZeroTerminated(value)) }
+
+// query calls each with the attributes of every reply.
+func query(operation, flags int, each func(attributes []byte), names ...*nl.RtAttr) error {
+	request := nl.NewNetlinkRequest(unix.NFNL_SUBSYS_NFTABLES<<8|operation, flags)
 	request.AddData(&nl.Nfgenmsg{NfgenFamily: unix.NFPROTO_INET, Version: nl.NFNETLINK_V0})
-	for _, selector := range selectors {
-		request.AddData(selector)
+	for _, name := range names {
+		request.AddData(name)
 	}
-	return request.ExecuteIter(unix.NETLINK_NETFILTER, 0, func(message []byte) bool {
+	err := request.ExecuteIter(unix.NETLINK_NETFILTER, 0, func(message []byte) bool {
 		each(message[nl.SizeofNfgenmsg:])
 		return true
 	})
-}
-
-// retryInterrupted starts again when a change to any table, kube-proxy's too, has cut across a dump.
-func retryInterrupted(read func() error) error {
-	return retry.OnError(retry.DefaultRetry, func(err error) bool { return errors.Is(err, nl.ErrDumpInterrupted) }, read)
+	// The kernel calls a dump interrupted when any table changes during it, so beside
+	// a busy kube-proxy a long one would never succeed. A change to another table
+	// does not affect the replies, and the next audit sees a change to ours.
+	if errors.Is(err, nl.ErrDumpInterrupted) {
+		return nil
+	}
+	return err
 }
 
 // attributes yields the kind and the value of each netlink attribute, without copying.

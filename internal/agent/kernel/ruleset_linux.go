@@ -2,76 +2,171 @@ package kernel
 
 import (
 	"net/netip"
+	"slices"
 
+	"github.com/google/nftables"
+	"github.com/google/nftables/binaryutil"
+	"github.com/google/nftables/expr"
+	"github.com/google/nftables/userdata"
 	"golang.org/x/sys/unix"
-	"sigs.k8s.io/knftables"
-
-	"hostports.dev/scheduler/pkg/podports"
 )
 
-const tableName = "hostports"
+// After an upgrade or a rollback, an agent reuses whatever it finds under these
+// names. So a set's type and a chain's hook must never change. A new chain is
+// ruled out too: the first release would not empty it, and would take its rules
+// for damage at every audit.
+var (
+	table = &nftables.Table{Family: nftables.TableFamilyINet, Name: "hostports"}
 
-// family names the map and the set of one address family. An upgrade reuses
-// what it finds under a name, so a change of type or hook needs a new name.
-type family struct {
-	ports, hairpin, addressType string
+	dispatch    = &nftables.Chain{Table: table, Name: "dispatch"}
+	prerouting  = natChain("prerouting", nftables.ChainHookPrerouting, beforePortmap)
+	output      = natChain("output", nftables.ChainHookOutput, beforePortmap)
+	postrouting = natChain("postrouting", nftables.ChainHookPostrouting, *nftables.ChainPriorityNATSource)
+	baseChains  = []*nftables.Chain{prerouting, output, postrouting}
+
+	ipv4 = &family{
+		name: "IPv4", number: unix.NFPROTO_IPV4, addressType: nftables.TypeIPAddr, sourceOffset: 12, loopback: []byte{127},
+		ports: "ports4", hairpins: "hairpin4", services: "services4",
+	}
+	ipv6 = &family{
+		name: "IPv6", number: unix.NFPROTO_IPV6, addressType: nftables.TypeIP6Addr, sourceOffset: 8, loopback: netip.IPv6Loopback().AsSlice(),
+		ports: "ports6", hairpins: "hairpin6", services: "services6",
+	}
+	families = []*family{ipv4, ipv6}
+)
+
+// Only the first rule that translates a connection has any effect. Ours come just
+// before those of the CNI plugin portmap, so a static hostPort that lands on a
+// forwarded port does not take its traffic. They then also come before those of
+// kube-proxy, which is why they have to skip the addresses of Services.
+var beforePortmap = *nftables.ChainPriorityNATDest - 10
+
+func natChain(name string, hook *nftables.ChainHook, priority nftables.ChainPriority) *nftables.Chain {
+	return &nftables.Chain{Table: table, Name: name, Type: nftables.ChainTypeNAT, Hooknum: hook, Priority: &priority, Policy: new(nftables.ChainPolicyAccept)}
 }
 
-var (
-	ipv4     = family{"ports4", "hairpin4", "ipv4_addr"}
-	ipv6     = family{"ports6", "hairpin6", "ipv6_addr"}
-	families = []family{ipv4, ipv6}
-)
+// family has what differs between IPv4 and IPv6.
+type family struct {
+	name        string
+	number      byte
+	addressType nftables.SetDatatype
+	// sourceOffset is where the IP header has the source address. The destination follows it.
+	sourceOffset uint32
+	// loopback is how every loopback address begins.
+	loopback []byte
+	// These name the family's map and its two sets.
+	ports, hairpins, services string
+}
 
-func familyOf(address netip.Addr) family {
+func familyOf(address netip.Addr) *family {
 	if address.Is6() {
 		return ipv6
 	}
 	return ipv4
 }
 
-// protocolNumbers is indexed as podports.Protocols.Has is.
-var protocolNumbers = [podports.NumProtocols]uint8{unix.IPPROTO_TCP, unix.IPPROTO_UDP, unix.IPPROTO_SCTP}
-
-var protocolKeywords = map[podports.Protocols]string{podports.TCP: "tcp", podports.UDP: "udp", podports.SCTP: "sctp"}
-
-// The first translation of a connection is the only one. Ours comes just before
-// that of portmap, so a static hostPort that lands on a port in use does not take
-// its traffic. An older one is safe: the plan leaves its port out.
-const beforePortmap = knftables.DNATPriority + "-10"
-
-var chains = []knftables.Chain{
-	{Name: "dispatch"},
-	natChain(knftables.PreroutingHook, beforePortmap),
-	natChain(knftables.OutputHook, beforePortmap),
-	natChain(knftables.PostroutingHook, knftables.SNATPriority),
-}
-
-func natChain(hook knftables.BaseChainHook, priority knftables.BaseChainPriority) knftables.Chain {
-	return knftables.Chain{Name: string(hook), Type: new(knftables.NATType), Hook: &hook, Priority: &priority}
-}
-
-var rules = []knftables.Rule{
-	{Chain: "dispatch", Rule: "ip daddr != 127.0.0.0/8 dnat ip to meta l4proto . th dport map @ports4", Comment: new("forward IPv4")},
-	{Chain: "dispatch", Rule: "ip6 daddr != ::1 dnat ip6 to meta l4proto . th dport map @ports6", Comment: new("forward IPv6")},
-	{Chain: "prerouting", Rule: "fib daddr type local jump dispatch", Comment: new("from outside and from pods")},
-	{Chain: "output", Rule: "fib daddr type local jump dispatch", Comment: new("from this node")},
-	{Chain: "postrouting", Rule: "ct status dnat ip saddr . ip daddr @hairpin4 masquerade", Comment: new("from a pod to itself, IPv4")},
-	{Chain: "postrouting", Rule: "ct status dnat ip6 saddr . ip6 daddr @hairpin6 masquerade", Comment: new("from a pod to itself, IPv6")},
-}
+// ruleCount is the number of rules that writeRules adds.
+const ruleCount = 8
 
 // writeRules replaces the rules and keeps the elements, so no packet notices.
-func writeRules(tx *knftables.Transaction) {
-	tx.Add(&knftables.Table{Comment: new("host ports of pods, kept by hostport-agent")})
+func writeRules(conn *nftables.Conn) error {
+	conn.AddTable(table)
+	conn.FlushTable(table)
+	conn.AddChain(dispatch)
+	for _, chain := range baseChains {
+		conn.AddChain(chain)
+	}
+	add := func(chain *nftables.Chain, comment string, expressions []expr.Any) {
+		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: expressions, UserData: userdata.AppendString(nil, userdata.TypeComment, comment)})
+	}
 	for _, f := range families {
-		tx.Add(&knftables.Map{Name: f.ports, Type: "inet_proto . inet_service : " + f.addressType + " . inet_service"})
-		tx.Add(&knftables.Set{Name: f.hairpin, Type: f.addressType + " . " + f.addressType})
+		for _, set := range f.sets() {
+			if err := conn.AddSet(set, nil); err != nil {
+				return err
+			}
+		}
+		add(dispatch, "leave to a Service, "+f.name, f.skipServices())
+		add(dispatch, "forward "+f.name, f.forward())
+		add(postrouting, "from a pod to itself, "+f.name, f.masqueradeHairpins())
 	}
-	for _, chain := range chains {
-		tx.Add(&chain)
-		tx.Flush(&chain)
-	}
-	for _, rule := range rules {
-		tx.Add(&rule)
+	add(prerouting, "from outside and from pods", dispatchIfLocal())
+	add(output, "from this node", dispatchIfLocal())
+	return nil
+}
+
+func (f *family) sets() []*nftables.Set {
+	concat, protocol, port := nftables.MustConcatSetType, nftables.TypeInetProto, nftables.TypeInetService
+	return []*nftables.Set{
+		{Table: table, Name: f.ports, KeyType: concat(protocol, port), IsMap: true, DataType: concat(f.addressType, port)},
+		{Table: table, Name: f.hairpins, KeyType: concat(f.addressType, f.addressType)},
+		{Table: table, Name: f.services, KeyType: concat(f.addressType, protocol, port)},
 	}
 }
+
+// dispatchIfLocal is "fib daddr type local jump dispatch".
+func dispatchIfLocal() []expr.Any {
+	return []expr.Any{
+		&expr.Fib{Register: register(0), FlagDADDR: true, ResultADDRTYPE: true},
+		&expr.Cmp{Register: register(0), Op: expr.CmpOpEq, Data: binaryutil.NativeEndian.PutUint32(unix.RTN_LOCAL)},
+		&expr.Verdict{Kind: expr.VerdictJump, Chain: dispatch.Name},
+	}
+}
+
+// skipServices is "ip daddr . meta l4proto . th dport @services4 return".
+func (f *family) skipServices() []expr.Any {
+	size := f.addressType.Bytes
+	return slices.Concat(f.match(), []expr.Any{f.loadDestination(0, size)}, loadProtocolAndPort(size), []expr.Any{
+		&expr.Lookup{SourceRegister: register(0), SetName: f.services},
+		&expr.Verdict{Kind: expr.VerdictReturn},
+	})
+}
+
+// forward is "ip daddr != 127.0.0.0/8 dnat ip to meta l4proto . th dport map @ports4".
+func (f *family) forward() []expr.Any {
+	return slices.Concat(f.match(), []expr.Any{
+		f.loadDestination(0, uint32(len(f.loopback))),
+		&expr.Cmp{Register: register(0), Op: expr.CmpOpNeq, Data: f.loopback},
+	}, loadProtocolAndPort(0), []expr.Any{
+		&expr.Lookup{SourceRegister: register(0), SetName: f.ports, DestRegister: register(0), IsDestRegSet: true},
+		&expr.NAT{Type: expr.NATTypeDestNAT, Family: uint32(f.number), RegAddrMin: register(0), RegProtoMin: register(f.addressType.Bytes)},
+	})
+}
+
+// masqueradeHairpins is "ct status dnat ip saddr . ip daddr @hairpin4 masquerade".
+func (f *family) masqueradeHairpins() []expr.Any {
+	const destinationTranslated = 1 << 5 // IPS_DST_NAT
+	size, zero := f.addressType.Bytes, make([]byte, 4)
+	return slices.Concat([]expr.Any{
+		&expr.Ct{Register: register(0), Key: expr.CtKeySTATUS},
+		&expr.Bitwise{SourceRegister: register(0), DestRegister: register(0), Len: 4, Mask: binaryutil.NativeEndian.PutUint32(destinationTranslated), Xor: zero},
+		&expr.Cmp{Register: register(0), Op: expr.CmpOpNeq, Data: zero},
+	}, f.match(), []expr.Any{
+		&expr.Payload{DestRegister: register(0), Base: expr.PayloadBaseNetworkHeader, Offset: f.sourceOffset, Len: size},
+		f.loadDestination(size, size),
+		&expr.Lookup{SourceRegister: register(0), SetName: f.hairpins},
+		&expr.Masq{},
+	})
+}
+
+// match ends the rule for packets of the other family.
+func (f *family) match() []expr.Any {
+	return []expr.Any{
+		&expr.Meta{Register: register(0), Key: expr.MetaKeyNFPROTO},
+		&expr.Cmp{Register: register(0), Op: expr.CmpOpEq, Data: []byte{f.number}},
+	}
+}
+
+func (f *family) loadDestination(at, length uint32) expr.Any {
+	return &expr.Payload{DestRegister: register(at), Base: expr.PayloadBaseNetworkHeader, Offset: f.sourceOffset + f.addressType.Bytes, Len: length}
+}
+
+func loadProtocolAndPort(at uint32) []expr.Any {
+	return []expr.Any{
+		&expr.Meta{Register: register(at), Key: expr.MetaKeyL4PROTO},
+		&expr.Payload{DestRegister: register(at + fieldSize), Base: expr.PayloadBaseTransportHeader, Offset: 2, Len: 2},
+	}
+}
+
+// register names the register at a byte offset. A rule builds a set's key by
+// loading its fields into registers that follow one another.
+func register(offset uint32) uint32 { return unix.NFT_REG32_00 + offset/fieldSize }

@@ -1,86 +1,74 @@
 package kernel
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"slices"
 
-	"sigs.k8s.io/knftables"
+	"golang.org/x/sys/unix"
 
 	"hostports.dev/scheduler/internal/agent/plan"
 )
 
-// maxOperations bounds a transaction, and with it the memory that nft needs.
-const maxOperations = 2000
-
 // Kernel is the agent's view of the node. It is not safe for concurrent use.
 type Kernel struct {
-	nft knftables.Interface
 	// have is what the table holds, if known is set.
 	have  contents
 	known bool
-	// rules is how the rules read just after this process wrote them.
-	rules []string
-	stale staleFlows
+	// ruleset is what readRuleset returned just after this process wrote the rules.
+	ruleset []string
+	stale   staleFlows
 }
 
-// Open checks that nft works. It changes nothing.
+// Open checks that the process may use nftables. It changes nothing.
 func Open() (*Kernel, error) {
-	nft, err := knftables.New(knftables.InetFamily, tableName)
-	if err != nil {
-		return nil, fmt.Errorf("the agent needs nft on its PATH and the capability NET_ADMIN: %w", err)
+	if _, err := readRuleset(); err != nil {
+		return nil, fmt.Errorf("the agent needs a kernel with nftables, and the capability NET_ADMIN: %w", err)
 	}
-	return &Kernel{nft: nft, stale: newStaleFlows()}, nil
+	return &Kernel{stale: newStaleFlows()}, nil
 }
 
-// Forward makes the table hold exactly these forwards, and touches no element
-// that is already right. The caller must not change the slice afterwards.
-func (k *Kernel) Forward(ctx context.Context, forwards plan.Forwards) error {
+// Forward makes the table hold exactly these forwards, which apply on every local
+// address except those of the Services given. It touches no element that is already
+// right. The caller must not change the forwards afterwards.
+func (k *Kernel) Forward(forwards plan.Forwards, except ...plan.ServicePort) error {
 	if !k.known {
-		if _, err := k.Audit(ctx); err != nil {
+		if _, err := k.Audit(); err != nil {
 			return err
 		}
 	}
-	want := contentsFor(forwards)
+	want := contentsFor(forwards, except)
 	changes := k.have.changesTo(want)
+	if changes.isEmpty() {
+		return nil
+	}
 	k.stale.note(changes)
-	k.known = false // until every transaction has succeeded
-	tx := k.nft.NewTransaction()
-	for e := range changes.edits() {
-		if tx.NumOperations() >= maxOperations {
-			if err := k.nft.Run(ctx, tx); err != nil {
-				return fmt.Errorf("updating the nftables table: %w", err)
-			}
-			tx = k.nft.NewTransaction()
-		}
-		e.addTo(tx)
+	if err := withSession(func(s *session) error { return s.apply(changes.edits()) }); err != nil {
+		k.known = false
+		return fmt.Errorf("updating the nftables table: %w", err)
 	}
-	if tx.NumOperations() > 0 {
-		if err := k.nft.Run(ctx, tx); err != nil {
-			return fmt.Errorf("updating the nftables table: %w", err)
-		}
-	}
-	k.have, k.known = want, true
+	k.have = want
 	return nil
 }
 
 // Audit restores the rules and reads the elements back, so that the next Forward
 // restores those too. It reports whether somebody else had changed the table.
-func (k *Kernel) Audit(ctx context.Context) (changed bool, err error) {
-	found, err := readRules()
+func (k *Kernel) Audit() (changed bool, err error) {
+	// If the audit fails, Forward must not take the table to be in order.
+	wasKnown := k.known
+	k.known = false
+	found, err := readRuleset()
 	if err != nil {
 		return false, fmt.Errorf("reading the nftables rules: %w", err)
 	}
-	if len(found) != len(rules) || !slices.Equal(found, k.rules) {
-		changed = k.rules != nil // otherwise they are a predecessor's
-		tx := k.nft.NewTransaction()
-		writeRules(tx)
-		if err := k.nft.Run(ctx, tx); err != nil {
+	if !k.wrote(found) {
+		changed = k.ruleset != nil // otherwise an earlier agent wrote them
+		if err := restoreRules(); err != nil {
 			return changed, fmt.Errorf("writing the nftables rules: %w", err)
 		}
 		// Flows that began while no rules, or no agent, were at work may have gone astray.
 		k.stale.everyPort = true
-		if k.rules, err = readRules(); err != nil {
+		if k.ruleset, err = readRuleset(); err != nil {
 			return changed, fmt.Errorf("reading the nftables rules: %w", err)
 		}
 	}
@@ -89,24 +77,65 @@ func (k *Kernel) Audit(ctx context.Context) (changed bool, err error) {
 		return changed, fmt.Errorf("reading the nftables table: %w", err)
 	}
 	changes := k.have.changesTo(have)
-	changed = changed || k.known && !changes.isEmpty()
+	changed = changed || wasKnown && !changes.isEmpty()
 	k.stale.note(changes)
 	k.have, k.known = have, true
 	return changed, nil
 }
 
+// wrote reports whether the ruleset is the one that this process wrote. It also counts
+// the parts, since some may have been deleted before Audit could read them back.
+func (k *Kernel) wrote(ruleset []string) bool {
+	return len(ruleset) == 1+len(baseChains)+ruleCount && slices.Equal(ruleset, k.ruleset)
+}
+
+// restoreRules keeps the table and its elements if it can. The kernel refuses that if
+// somebody has replaced a set or a chain by one of another type. The table is then
+// deleted and made again, in one transaction.
+func restoreRules() error {
+	write := func(s *session) error {
+		if err := writeRules(s.Conn); err != nil {
+			return err
+		}
+		return s.commit()
+	}
+	err := withSession(write)
+	if errors.Is(err, unix.EEXIST) || errors.Is(err, unix.EOPNOTSUPP) || errors.Is(err, unix.EINVAL) {
+		return withSession(func(s *session) error {
+			s.DelTable(table)
+			return write(s)
+		})
+	}
+	return err
+}
+
+// InEffect returns the forwards that the kernel can be seen to apply now. There are
+// none if the table cannot be read, or its rules are not those that Audit wrote.
+func (k *Kernel) InEffect() plan.Forwards {
+	if found, err := readRuleset(); err != nil || !k.wrote(found) {
+		return nil
+	}
+	have, err := readContents()
+	if err != nil {
+		return nil
+	}
+	return have.forwards
+}
+
 // Remove deletes the table and the UDP flows that it had translated.
-func (k *Kernel) Remove(ctx context.Context) error {
-	if _, err := k.Audit(ctx); err != nil {
+func (k *Kernel) Remove() error {
+	if _, err := k.Audit(); err != nil {
 		return err
 	}
-	tx := k.nft.NewTransaction()
-	tx.Delete(&knftables.Table{})
-	if err := k.nft.Run(ctx, tx); err != nil {
+	err := withSession(func(s *session) error {
+		s.DelTable(table)
+		return s.commit()
+	})
+	if err != nil {
 		return fmt.Errorf("deleting the nftables table: %w", err)
 	}
 	k.stale.note(k.have.changesTo(contents{}))
-	k.have, k.known, k.rules = contents{}, false, nil
-	_, err := k.DeleteStaleFlows()
+	k.have, k.known, k.ruleset = contents{}, false, nil
+	_, err = k.DeleteStaleFlows()
 	return err
 }

@@ -35,11 +35,11 @@ func compare(a, b Forward) int {
 // block costs no more to compare than one port. Merge makes one.
 type Forwards []Forward
 
-// Merge takes over a slice of forwards that do not overlap.
+// Merge sorts and joins forwards in place. They may repeat, but not otherwise overlap.
 func Merge(forwards []Forward) Forwards {
 	slices.SortFunc(forwards, compare)
 	merged := forwards[:0]
-	for _, f := range forwards {
+	for _, f := range slices.Compact(forwards) {
 		if n := len(merged) - 1; n >= 0 && f.continues(merged[n]) {
 			merged[n].Ports.Last = f.Ports.Last
 		} else {
@@ -62,4 +62,14 @@ func (f Forwards) Without(other Forwards) (rest Forwards) {
 		}
 	}
 	return rest
+}
+
+// Covers reports whether every port of forward leads to the same place in f.
+func (f Forwards) Covers(forward Forward) bool {
+	i, found := slices.BinarySearchFunc(f, forward, compare)
+	if !found {
+		i-- // only the one before can start at an earlier port
+	}
+	return i >= 0 && f[i].Protocol == forward.Protocol && f[i].Ports.Last >= forward.Ports.Last &&
+		f[i].TargetOf(int(forward.Ports.First)) == forward.Target
 }

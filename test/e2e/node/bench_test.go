@@ -3,9 +3,9 @@
 package node
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
+	"flag"
 	"fmt"
 	"net"
 	"net/netip"
@@ -28,11 +28,19 @@ import (
 	"hostports.dev/scheduler/test/testenv"
 )
 
+var agents = flag.String("agents", "agent", "the programs in bin/ that BenchmarkNewForward measures in turn, separated by commas")
+
 // BenchmarkNewForward runs the agent's binary beside a real API server, with 100
 // dual-stack pods of 100 UDP ports each. It times each further pod from just
 // before its address is sent to the API server until a client that was already
 // sending gets an answer, which bounds the agent's share from above.
 func BenchmarkNewForward(b *testing.B) {
+	for program := range strings.SplitSeq(*agents, ",") {
+		b.Run(program, func(b *testing.B) { benchmarkNewForward(b, program) })
+	}
+}
+
+func benchmarkNewForward(b *testing.B, program string) {
 	newNode(b)
 	client, pod := newPeer(b, "client"), newPod(b, "pod")
 	// The client learns at once that a port is closed, however often it asks.
@@ -49,16 +57,13 @@ func BenchmarkNewForward(b *testing.B) {
 	}
 
 	started := time.Now()
-	agent, err := built("agent").Start(filepath.Join(b.TempDir(), "agent.log"), "--kubeconfig="+cluster.Kubeconfig, "--node-name=node")
+	agent, err := built(program).Start(filepath.Join(b.TempDir(), "agent.log"), "--kubeconfig="+cluster.Kubeconfig, "--node-name=node")
 	testenv.Must(b, err)
 	defer agent.Stop()
-	// nft is at its largest during the first fill.
-	var nftPeak int
 	testenv.Eventually(b, func() error {
 		if agent.Exited() {
 			b.Fatal(agent.LogTail())
 		}
-		nftPeak = max(nftPeak, peakOfNft())
 		node, err := cluster.Client.CoreV1().Nodes().Get(b.Context(), "node", metav1.GetOptions{})
 		if err == nil && !nodeconfig.New(node).Forwarding {
 			err = errors.New("the agent has not labelled the node")
@@ -85,8 +90,7 @@ func BenchmarkNewForward(b *testing.B) {
 	for unit, d := range map[string]time.Duration{"p50-ms": took[len(took)/2], "p99-ms": took[len(took)*99/100], "max-ms": took[len(took)-1], "first-fill-ms": filled} {
 		b.ReportMetric(d.Seconds()*1000, unit)
 	}
-	b.ReportMetric(float64(peakKiB(fmt.Sprintf("/proc/%d/status", agent.Pid), "agent"))/1024, "agent-peak-MiB")
-	b.ReportMetric(float64(nftPeak)/1024, "nft-peak-MiB")
+	b.ReportMetric(float64(peakKiB(b, agent.Pid))/1024, "agent-peak-MiB")
 }
 
 func bind(b *testing.B, cluster *testenv.Cluster, namespace, name, value string, port int) *v1.Pod {
@@ -116,21 +120,14 @@ func awaitAnswer(b *testing.B, conn net.Conn, open bool) {
 	b.Fatalf("%s never became open=%t", conn.RemoteAddr(), open)
 }
 
-// peakOfNft sees only this benchmark's processes, because they have their own PID namespace.
-func peakOfNft() (peak int) {
-	paths, _ := filepath.Glob("/proc/[0-9]*/status") // the pattern is valid
-	for _, path := range paths {
-		peak = max(peak, peakKiB(path, "nft"))
-	}
-	return peak
-}
-
-// peakKiB returns a process's highest resident memory, or 0 if it is gone or has another name.
-func peakKiB(statusPath, name string) (peak int) {
-	if status, _ := os.ReadFile(statusPath); bytes.HasPrefix(status, []byte("Name:\t"+name+"\n")) {
-		_, rest, _ := strings.Cut(string(status), "VmHWM:")
-		_, _ = fmt.Sscan(rest, &peak)
-	}
+// peakKiB returns a process's highest resident memory.
+func peakKiB(b *testing.B, pid int) (peak int) {
+	b.Helper()
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	testenv.Must(b, err)
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(rest, &peak)
+	testenv.Must(b, err)
 	return peak
 }
 

@@ -42,9 +42,9 @@ func to(pod *peer, count int, protocols ...podports.Protocols) plan.Forwards {
 }
 
 // apply returns the number of flows that the change deleted.
-func apply(t testing.TB, k *kernel.Kernel, forwards plan.Forwards) int {
+func apply(t testing.TB, k *kernel.Kernel, forwards plan.Forwards, except ...plan.ServicePort) int {
 	t.Helper()
-	testenv.Must(t, k.Forward(t.Context(), forwards))
+	testenv.Must(t, k.Forward(forwards, except...))
 	deleted, err := k.DeleteStaleFlows()
 	testenv.Must(t, err)
 	return deleted
@@ -201,18 +201,23 @@ func TestRepair(t *testing.T) {
 		"flush set inet hostports hairpin4",
 		"delete element inet hostports ports4 { udp . 20000 }",
 		"add element inet hostports ports4 { tcp . 22 : 10.0.0.9 . 22 }",
+		"add element inet hostports services4 { 10.0.0.9 . udp . 20000 }",
+		"add table inet hostports { flags dormant; }",
+		"add chain inet hostports prerouting { policy drop; }",
+		"flush chain inet hostports output; delete chain inet hostports output; add chain inet hostports output { type filter hook input priority 0; }",
+		"flush table inet hostports; delete map inet hostports ports4; add set inet hostports ports4 { type mark; }",
 	} {
 		t.Run(damage, func(t *testing.T) {
 			k, client, pod := newNode(t), newPeer(t, "client"), newPod(t, "pod")
 			apply(t, k, to(pod, 1))
 			audit := func(want bool) {
 				t.Helper()
-				if changed, err := k.Audit(t.Context()); changed != want || err != nil {
+				if changed, err := k.Audit(); changed != want || err != nil {
 					t.Fatalf("Audit() = %t, %v; want %t", changed, err, want)
 				}
 			}
 			audit(false)
-			want := nft(t, "list table inet hostports")
+			want := listTable(t)
 
 			if damage == "flush ruleset" {
 				flushRuleset(t)
@@ -221,13 +226,14 @@ func TestRepair(t *testing.T) {
 			}
 			stream := flows(t, client)
 			for _, conn := range stream {
-				_, _ = echo.AskOn(conn, echo.Timeout) // starts a flow that may go astray
+				_, _ = echo.AskOn(conn, 50*time.Millisecond) // starts a flow that may go astray
 			}
 			audit(true)
 			apply(t, k, to(pod, 1))
-			if diff := cmp.Diff(want, nft(t, "list table inet hostports")); diff != "" {
+			if diff := cmp.Diff(want, listTable(t)); diff != "" {
 				t.Errorf("the repaired table differs:\n%s", diff)
 			}
+			audit(false)
 			expect(t, "pod", stream...)
 		})
 	}
@@ -237,7 +243,7 @@ func TestChangeAfterAFlushSucceedsOnRetry(t *testing.T) {
 	k, client, pod := newNode(t), newPeer(t, "client"), newPod(t, "pod")
 	apply(t, k, to(pod, 1))
 	flushRuleset(t)
-	if err := k.Forward(t.Context(), to(pod, 2)); err == nil {
+	if err := k.Forward(to(pod, 2)); err == nil {
 		t.Fatal("Forward reported success with no table")
 	}
 	apply(t, k, to(pod, 2))
@@ -253,7 +259,7 @@ func TestLargestBlock(t *testing.T) {
 	// A listing can miss elements while the kernel is still resizing the map.
 	testenv.Eventually(t, func() error {
 		apply(t, k, to(pod, podports.MaxCount, podports.UDP))
-		changed, err := k.Audit(t.Context())
+		changed, err := k.Audit()
 		if changed {
 			return errors.New("the table does not read back as it was written")
 		}
@@ -272,7 +278,7 @@ func TestRemove(t *testing.T) {
 	stream := flows(t, client)
 	expect(t, "pod", stream...)
 	for range 2 {
-		testenv.Must(t, restartAgent(t).Remove(t.Context()))
+		testenv.Must(t, restartAgent(t).Remove())
 	}
 	if after := nft(t, "list tables"); after != before {
 		t.Errorf("the tables are\n%swant\n%s", after, before)

@@ -14,6 +14,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -53,6 +54,13 @@ func run(t testing.TB, script string, command ...string) string {
 func nft(t testing.TB, script string) string {
 	t.Helper()
 	return run(t, script, "nft", "-f", "-")
+}
+
+// listTable returns the sorted lines of the agent's table, since nft lists objects
+// in the order of their creation.
+func listTable(t testing.TB) []string {
+	t.Helper()
+	return slices.Sorted(strings.Lines(nft(t, "list table inet hostports")))
 }
 
 // peer is a network namespace on a link of its own to the node: a client or a pod.

@@ -1,7 +1,6 @@
 package install
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -26,12 +25,13 @@ import (
 // idleKernel lets an agent run with nothing to forward, to show its metrics.
 type idleKernel struct{}
 
-func (idleKernel) Forward(context.Context, plan.Forwards) error { return nil }
-func (idleKernel) DeleteStaleFlows() (int, error)               { return 0, nil }
-func (idleKernel) Audit(context.Context) (bool, error)          { return false, nil }
-func (idleKernel) Remove(context.Context) error                 { return nil }
-func (idleKernel) Listeners() (none plan.Listeners, _ error)    { return none, nil }
-func (idleKernel) Ephemeral() (portset.Set, error)              { return portset.Set{}, nil }
+func (idleKernel) Forward(plan.Forwards, ...plan.ServicePort) error { return nil }
+func (idleKernel) DeleteStaleFlows() (int, error)                   { return 0, nil }
+func (idleKernel) Audit() (bool, error)                             { return false, nil }
+func (idleKernel) Remove() error                                    { return nil }
+func (idleKernel) InEffect() plan.Forwards                          { return nil }
+func (idleKernel) Listeners() (none plan.Listeners, _ error)        { return none, nil }
+func (idleKernel) Ephemeral() (portset.Set, error)                  { return portset.Set{}, nil }
 
 func startAgent(t *testing.T) http.Handler {
 	a := agent.New(agent.Options{NodeName: "n1", Client: shared.Client.CoreV1(), Kernel: idleKernel{}, Clock: clock.RealClock{}})

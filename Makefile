@@ -2,16 +2,23 @@
 export CGO_ENABLED := 0
 
 VERSION ?= $(shell cat VERSION)
-KUBERNETES := $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' go.mod)
+# The commit of the last release, which the API check and the upgrade test compare with.
+RELEASED := 00b6771
+
+# The Kubernetes release that the module in directory $(1) is built from.
+kubernetes_of = $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' $(1)/go.mod)
+KUBERNETES := $(call kubernetes_of,.)
+
+# Linker flags that make a program report Kubernetes version $(1).
+version_flags = -s -w \
+	-X k8s.io/component-base/version.gitVersion=$(1) \
+	-X k8s.io/component-base/version.gitMajor=1 \
+	-X k8s.io/component-base/version.gitMinor=$(word 2,$(subst ., ,$(1))) \
+	-X k8s.io/component-base/version.gitCommit=$(COMMIT)
 
 # kube-scheduler derives its feature gates from its version, so that stays
 # Kubernetes' own, and ours follows as build metadata.
-LDFLAGS := -s -w \
-	-X k8s.io/component-base/version.gitVersion=$(KUBERNETES)+hostports.$(VERSION) \
-	-X k8s.io/component-base/version.gitMajor=1 \
-	-X k8s.io/component-base/version.gitMinor=$(word 2,$(subst ., ,$(KUBERNETES))) \
-	-X k8s.io/component-base/version.gitCommit=$(COMMIT) \
-	-X hostports.dev/scheduler/internal/version.Version=$(VERSION)
+LDFLAGS := $(call version_flags,$(KUBERNETES)+hostports.$(VERSION)) -X hostports.dev/scheduler/internal/version.Version=$(VERSION)
 
 TOOL := go tool -modfile=$(CURDIR)/hack/tools/go.mod
 GOLANGCI = $(shell go tool -C hack/tools -n golangci-lint)
@@ -31,11 +38,13 @@ test: build ## Run the unit tests, and the integration tests on a real API serve
 	go test -vet=off -count=1 -timeout 40m ./...
 
 lint: ## Run go vet and golangci-lint on all code
-	go vet -tags e2e,oldcluster,perf ./...
+	go vet -tags e2e,kind,perf ./...
 	go vet -C hack/tools ./...
+	go vet -C hack/kind ./...
 	go vet -C $(CONTRIB) -tags kube134 ./...
 	$(GOLANGCI) run
 	cd hack/tools && $(GOLANGCI) run
+	cd hack/kind && $(GOLANGCI) run
 	cd $(CONTRIB) && $(GOLANGCI) run --build-tags kube134
 
 generate:: ## Rewrite the generated files

@@ -13,16 +13,3 @@ manifests: ## Rewrite the CRD and manifests/install.yaml
 	sed -i.old -e 's/^version: .*/version: $(VERSION)/' -e 's/^appVersion: .*/appVersion: $(VERSION)/' $(CHART)/Chart.yaml && rm $(CHART)/Chart.yaml.old
 	{ echo '# For Kubernetes $(KUBERNETES_MINOR). Generated from $(CHART) by "make generate"; do not edit.' && \
 		$(call render,$(KUBERNETES_MINOR)); } > manifests/install.yaml
-
-# The oldest Kubernetes that is supported. Go modules cannot build its API
-# server beside the current one, so it comes from conda-forge.
-OLDEST := 1.34
-OLDEST_APISERVER ?= $(CURDIR)/bin/kubernetes-$(OLDEST)/bin/kube-apiserver
-
-.PHONY: test-oldest
-
-test-oldest: $(OLDEST_APISERVER) ## Run test/install on the oldest supported Kubernetes (needs micromamba)
-	OLDEST_APISERVER=$(OLDEST_APISERVER) go test -count=1 -timeout 20m -tags oldcluster ./test/install
-
-$(CURDIR)/bin/kubernetes-%/bin/kube-apiserver:
-	micromamba create --yes --quiet --prefix $(CURDIR)/bin/kubernetes-$* --override-channels --channel conda-forge kubernetes-server=$*

@@ -1,5 +1,3 @@
-//go:build !oldcluster
-
 package install
 
 import (
@@ -19,6 +17,7 @@ func fromAnnotation(name, key string) v1.EnvVar {
 }
 
 func TestOneAnnotationIsEnough(t *testing.T) {
+	needMutatingPolicies(t)
 	u, namespace := tenant(t)
 	own := []v1.EnvVar{{Name: "LISTEN", Value: ":$(HOSTPORT_RTP)"}, {Name: "HOSTPORT_MY_GAME", Value: "mine"}}
 	pod := testenv.Pod(namespace, "p", "rtp: udp, Count = 1", "my-game: udp,pool=count")
@@ -52,6 +51,7 @@ func TestOneAnnotationIsEnough(t *testing.T) {
 }
 
 func TestReadinessGateIsForThePodNetwork(t *testing.T) {
+	needMutatingPolicies(t)
 	u, namespace := tenant(t)
 	type gates = []v1.PodReadinessGate
 	ours, other := v1.PodReadinessGate{ConditionType: podports.ForwardedGate}, v1.PodReadinessGate{ConditionType: "example.com/other"}
@@ -75,6 +75,7 @@ func TestReadinessGateIsForThePodNetwork(t *testing.T) {
 }
 
 func TestALargePodIsWithinTheCostLimit(t *testing.T) {
+	needMutatingPolicies(t)
 	u, namespace := tenant(t)
 	pod := testenv.Pod(namespace, "p", manyRequests(podports.MaxRequests, longestValue)...)
 	own := make([]v1.EnvVar, 200)

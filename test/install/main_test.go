@@ -5,6 +5,7 @@ package install
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"strings"
@@ -31,6 +32,7 @@ var shared *testenv.Cluster
 var dryRun = metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 
 func TestMain(m *testing.M) {
+	flag.Parse()
 	var err error
 	if shared, err = testenv.Start(server()); err == nil {
 		// A running API server takes up new policies in its own time. A new one has them all.

@@ -52,7 +52,7 @@ func TestCreate(t *testing.T) {
 	onNode := func(s *v1.PodSpec) { s.NodeName = "n" }
 	elsewhere := func(s *v1.PodSpec) { s.SchedulerName = "other" }
 	withoutMutation := "set schedulerName to hostport-scheduler"
-	if hasMutatingPolicies {
+	if hasMutatingPolicies() {
 		withoutMutation = ""
 	}
 	for name, tc := range map[string]struct {

@@ -8,7 +8,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -24,7 +24,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 
 ---
 # Source: hostport-scheduler/templates/scheduler.yaml
@@ -35,7 +35,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 data:
   config.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
@@ -77,7 +77,7 @@ metadata:
     helm.sh/resource-policy: keep
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.2.0
   name: hostportpools.hostports.dev
 spec:
   group: hostports.dev
@@ -367,7 +367,7 @@ metadata:
   name: hostport-scheduler
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [list, watch]}
 - {apiGroups: [hostports.dev], resources: [hostportpools/status], verbs: [patch]}
@@ -404,7 +404,7 @@ metadata:
   name: hostport-pool-viewer
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [get, list, watch]}
@@ -417,7 +417,7 @@ metadata:
   name: hostport-scheduler
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hostport-scheduler}
 subjects:
 - {kind: ServiceAccount, name: hostport-scheduler, namespace: "kube-system"}
@@ -431,7 +431,7 @@ metadata:
   namespace: kube-system
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
 # RBAC cannot limit create to one name.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
@@ -447,7 +447,7 @@ metadata:
   namespace: kube-system
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hostport-scheduler}
 subjects:
 - {kind: ServiceAccount, name: hostport-scheduler, namespace: "kube-system"}
@@ -462,7 +462,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hostport-scheduler
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   clusterIP: None
   selector: {app.kubernetes.io/name: hostport-scheduler}
@@ -479,7 +479,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hostport-scheduler
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   selector:
@@ -489,7 +489,7 @@ spec:
       labels:
         app.kubernetes.io/name: hostport-scheduler
         app.kubernetes.io/part-of: hostport-scheduler
-        app.kubernetes.io/version: 0.1.0
+        app.kubernetes.io/version: 0.2.0
       annotations:
         checksum/config: 5fff9de5f12175b64a7fd391d3efc9c96d60ffee12ac4d5a8708dc4019e43f67
     spec:
@@ -502,7 +502,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: scheduler
-        image: "localhost/hostport-scheduler:0.1.0"
+        image: "localhost/hostport-scheduler:0.2.0"
         imagePullPolicy: IfNotPresent
         args:
         - --config=/etc/hostport-scheduler/config.yaml
@@ -558,7 +558,7 @@ metadata:
   name: defaults.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   # Sidecars that a webhook adds get the variables too.
@@ -630,7 +630,7 @@ metadata:
   name: defaults.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: defaults.hostports.dev
 
@@ -644,7 +644,7 @@ metadata:
   name: updates.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -673,7 +673,7 @@ metadata:
   name: bindings.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -699,7 +699,7 @@ metadata:
   name: fencing.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   # The API server fetches the Lease before it looks at matchConditions, so
   # failing for want of it would stop every scheduler's binds.
@@ -735,7 +735,7 @@ metadata:
   name: pools.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -772,7 +772,7 @@ metadata:
   name: requests.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -893,7 +893,7 @@ metadata:
   name: static-ports-fixed.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   # This sees every pod, and a missing CRD must not stop them.
   failurePolicy: Ignore
@@ -944,7 +944,7 @@ metadata:
   name: static-ports.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   # This sees every pod, and a missing CRD must not stop them.
   failurePolicy: Ignore
@@ -996,7 +996,7 @@ metadata:
   name: updates.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: updates.hostports.dev
   validationActions: [Deny]
@@ -1009,7 +1009,7 @@ metadata:
   name: bindings.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: bindings.hostports.dev
   validationActions: [Deny]
@@ -1022,7 +1022,7 @@ metadata:
   name: fencing.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: fencing.hostports.dev
   validationActions: [Deny]
@@ -1039,7 +1039,7 @@ metadata:
   name: pools.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: pools.hostports.dev
   validationActions: [Deny]
@@ -1052,7 +1052,7 @@ metadata:
   name: requests.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: requests.hostports.dev
   validationActions: [Deny]
@@ -1065,7 +1065,7 @@ metadata:
   name: static-ports-fixed.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: static-ports-fixed.hostports.dev
   validationActions: [Warn, Audit]
@@ -1078,7 +1078,7 @@ metadata:
   name: static-ports.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: static-ports.hostports.dev
   validationActions: [Warn, Audit]

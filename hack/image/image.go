@@ -14,11 +14,13 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
@@ -31,12 +33,11 @@ type spec struct {
 	arches                     []string
 }
 
-// write saves the image as a tar file of an OCI layout with one entry: the
-// index of its architectures.
-func (s spec) write(output string) (err error) {
+// build writes the image to the archive output and, if push is set, to the registry in its name.
+func (s spec) build(output string, push bool) error {
 	tag, err := name.NewTag(s.name)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: write a host and perhaps a path in lower case, without https://, as in registry.example.com/platform", err)
 	}
 	var index v1.ImageIndex = empty.Index
 	for _, arch := range s.arches {
@@ -46,7 +47,18 @@ func (s spec) write(output string) (err error) {
 		}
 		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: &v1.Platform{OS: "linux", Architecture: arch}}})
 	}
+	if err := s.save(index, tag, output); err != nil || !push {
+		return err
+	}
+	// The default keychain reads Docker's configuration, and runs its credential helpers.
+	if err := remote.WriteIndex(tag, index, remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+		return fmt.Errorf("pushing %s (a private registry needs \"docker login %s\" first): %w", s.name, tag.RegistryStr(), err)
+	}
+	return nil
+}
 
+// save writes a tar file of an OCI layout with one entry: the index of the image's architectures.
+func (s spec) save(index v1.ImageIndex, tag name.Tag, output string) (err error) {
 	dir, err := os.MkdirTemp("", "image-")
 	if err != nil {
 		return err

@@ -63,7 +63,7 @@ func untar(t *testing.T, r io.Reader) fstest.MapFS {
 func written(t *testing.T, s spec) []byte {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "image.tar")
-	must(t, s.write(path))
+	must(t, s.build(path, false))
 	data, err := os.ReadFile(path)
 	must(t, err)
 	return data
@@ -110,7 +110,7 @@ func TestArchive(t *testing.T) {
 func TestProgramForAnotherArchitectureIsRefused(t *testing.T) {
 	s := twoArches(t)
 	s.binary = strings.ReplaceAll(s.binary, archToken, "amd64")
-	if err := s.write(filepath.Join(t.TempDir(), "image.tar")); err == nil || !strings.Contains(err.Error(), "GOARCH=arm64") {
+	if err := s.build(filepath.Join(t.TempDir(), "image.tar"), false); err == nil || !strings.Contains(err.Error(), "GOARCH=arm64") {
 		t.Errorf("got %v, want an error that names GOARCH=arm64", err)
 	}
 }

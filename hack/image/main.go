@@ -1,5 +1,5 @@
-// Command image packs a static Linux program as an OCI archive. It needs no
-// container engine and no base image, and equal inputs give equal bytes.
+// Command image packs a static Linux program as an OCI archive, and can push it.
+// It needs no container engine and no base image, and equal inputs give equal bytes.
 package main
 
 import (
@@ -18,11 +18,12 @@ func main() {
 	pflag.StringVar(&s.user, "user", "65532:65532", "the user that runs the program")
 	pflag.StringSliceVar(&s.arches, "arches", nil, "architectures, such as amd64,arm64")
 	output := pflag.String("output", "", "the archive to write")
+	push := pflag.Bool("push", false, "also push the image, with the user's Docker credentials")
 	pflag.Parse()
 
 	err := errors.New("--name, --binary, --arches and --output are required")
 	if s.name != "" && s.binary != "" && len(s.arches) > 0 && *output != "" {
-		err = s.write(*output)
+		err = s.build(*output, *push)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "image:", err)

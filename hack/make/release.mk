@@ -5,12 +5,13 @@ PLUGIN_PLATFORMS ?= $(foreach os,linux darwin,$(addprefix $(os)-,$(ARCHES)))
 # What the images' names start with, in the archives and in the manifests of "make dist".
 REGISTRY ?= localhost
 # The Kubernetes versions that "make dist" renders the chart for.
-SUPPORTED_KUBERNETES := 1.34 1.35 1.36 1.37
+SUPPORTED_KUBERNETES := $(OLDER_KUBERNETES) $(KUBERNETES_MINOR)
 
-IMAGE_BUILDER = go run ./hack/image $(addprefix --arches=,$(ARCHES))
-IMAGE_VALUES = --set=scheduler.image.repository=$(REGISTRY)/hostport-scheduler,agent.image.repository=$(REGISTRY)/hostport-agent
+# Builds the image hostport-$(1) around the program $(1). "make push" adds --push.
+build_image = go run ./hack/image $(addprefix --arches=,$(ARCHES)) $(PUSH) --name='$(REGISTRY:%/=%)/hostport-$(1):$(VERSION)' \
+	--binary='bin/linux-{arch}/$(1)' --output=dist/hostport-$(1)-image.tar
 
-.PHONY: image image-scheduler image-agent dist dist-archives
+.PHONY: push need-registry image image-scheduler image-agent dist dist-archives
 
 bin/linux-%: FORCE
 	GOOS=linux GOARCH=$(*D) go build -ldflags '$(LDFLAGS)' -o $@ ./cmd/$(*F)
@@ -21,13 +22,20 @@ bin/darwin-%: FORCE
 # Make would delete these as intermediate files.
 .PRECIOUS: bin/linux-% bin/darwin-%
 
+push: PUSH = --push
+push: need-registry image ## Build both images and push them to REGISTRY, with your Docker credentials
+	@echo 'Install them with: helm install hostport-scheduler $(CHART) --namespace kube-system --set registry=$(REGISTRY)'
+
+need-registry:
+	$(if $(filter-out localhost,$(REGISTRY)),,$(error say where to push, as in: make push REGISTRY=registry.example.com/platform))
+
 image: image-scheduler image-agent ## Build both images for ARCHES, as OCI archives in dist/
 
 image-scheduler: $(ARCHES:%=bin/linux-%/scheduler) ## Build the scheduler's image alone
-	$(IMAGE_BUILDER) --name=$(REGISTRY)/hostport-scheduler:$(VERSION) --binary='bin/linux-{arch}/scheduler' --output=dist/hostport-scheduler-image.tar
+	$(call build_image,scheduler)
 
 image-agent: $(ARCHES:%=bin/linux-%/agent) $(ARCHES:%=bin/agent-rootfs-%.tar) ## Build the agent's image alone
-	$(IMAGE_BUILDER) --name=$(REGISTRY)/hostport-agent:$(VERSION) --binary='bin/linux-{arch}/agent' --rootfs='bin/agent-rootfs-{arch}.tar' --user=0 --output=dist/hostport-agent-image.tar
+	$(call build_image,agent) --rootfs='bin/agent-rootfs-{arch}.tar' --user=0
 
 bin/agent-rootfs-%.tar: hack/agent-rootfs.sh
 	hack/agent-rootfs.sh $* $@
@@ -43,7 +51,7 @@ dist-archives: $(ARCHES:%=dist/hostport-scheduler_$(VERSION)_linux_%.tar.gz) \
 
 dist/install-%.yaml: FORCE
 	@mkdir -p dist
-	$(call render,$*,$(IMAGE_VALUES)) > $@
+	$(call render,$*,--set=registry=$(REGISTRY)) > $@
 
 dist/hostport-scheduler_$(VERSION)_linux_%.tar.gz: bin/linux-%/scheduler bin/linux-%/agent bin/linux-%/kubectl-hostports
 	@mkdir -p dist

@@ -16,6 +16,8 @@ nodePortRange: "30000-32767"
 # Helm finds, which is wrong only for a server that emulates an older version.
 kubernetesVersion: ""
 
+# Where both images are, as given to "make push REGISTRY=...".
+registry: localhost
 imagePullSecrets: []
 
 scheduler:
@@ -26,6 +28,7 @@ scheduler:
   # The name of the scheduler's Lease in kube-system.
   lease: hostport-scheduler
   image:
+    # While this is left as it is, "registry" takes the place of localhost.
     repository: localhost/hostport-scheduler
     # The default is the chart's version.
     tag: ""
@@ -83,6 +86,7 @@ agent:
   # node instead. Do this before you disable or uninstall it.
   cleanup: false
   image:
+    # While this is left as it is, "registry" takes the place of localhost.
     repository: localhost/hostport-agent
     # The default is the chart's version.
     tag: ""

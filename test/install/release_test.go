@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -113,8 +115,30 @@ func TestChartFollowsTheClustersVersion(t *testing.T) {
 	}
 }
 
+func TestRegistryNamesBothImages(t *testing.T) {
+	const oldDefaults = "scheduler.image.repository=localhost/hostport-scheduler,agent.image.repository=localhost/hostport-agent"
+	for values, want := range map[string][]string{
+		"":                                  {"localhost/hostport-agent", "localhost/hostport-scheduler"},
+		"registry= example.com:5000/team/ ": {"example.com:5000/team/hostport-agent", "example.com:5000/team/hostport-scheduler"},
+		"registry=r.io,agent.image.repository=mine/agent": {"mine/agent", "r.io/hostport-scheduler"},
+		// These two are what --reuse-values brings along from release 0.1.0.
+		"registry=null," + oldDefaults: {"localhost/hostport-agent", "localhost/hostport-scheduler"},
+		"registry=r.io," + oldDefaults: {"r.io/hostport-agent", "r.io/hostport-scheduler"},
+	} {
+		var got []string
+		for _, match := range regexp.MustCompile(`image: "(.*):[^:]*"`).FindAllStringSubmatch(render(t, "--set=agent.enabled=true,"+values), -1) {
+			got = append(got, match[1])
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%q: the images are %v, want %v", values, got, want)
+		}
+	}
+}
+
 func TestBadValuesAreNamed(t *testing.T) {
 	for flag, want := range map[string]string{
+		"--set=registry=https://example.com":           "without https://",
+		"--set=registry=example.com/Team":              "in lower case",
 		"--kube-version=1.33":                          "needs Kubernetes 1.34",
 		"--set=scheduler.replica=1":                    "replica",
 		"--set=policies.staticPorts.action=Refuse":     "/policies/staticPorts/action",

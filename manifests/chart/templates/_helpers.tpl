@@ -9,10 +9,26 @@ app.kubernetes.io/part-of: hostport-scheduler
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* An image's reference. Takes (list $ .Values.COMPONENT.image). */}}
+{{/* What the images' names start with. Values that are reused from release 0.1.0 have no "registry". */}}
+{{- define "hostports.registry" -}}
+{{- $registry := .Values.registry | default "" | trim | trimSuffix "/" | default "localhost" }}
+{{- if not (regexMatch `^([a-zA-Z0-9.-]+|\[[0-9a-fA-F:]+\])(:[0-9]+)?(/[a-z0-9._-]+)*$` $registry) }}
+{{- fail (printf "registry is %q: write a host and perhaps a path in lower case, without https://, as in registry.example.com/platform" $registry) }}
+{{- end }}
+{{- $registry }}
+{{- end }}
+
+{{/*
+An image's reference. Takes (list $ .Values.COMPONENT.image). A repository that the
+user has set wins over "registry". The default does not, even if --reuse-values carries it along.
+*/}}
 {{- define "hostports.image" -}}
-{{- $image := index . 1 -}}
-{{ printf "%s:%s" $image.repository ($image.tag | default (first .).Chart.AppVersion) | quote }}
+{{- $image := index . 1 }}
+{{- $repository := $image.repository }}
+{{- if has $repository (list "localhost/hostport-scheduler" "localhost/hostport-agent") }}
+{{- $repository = printf "%s/%s" (include "hostports.registry" (first .)) (base $repository) }}
+{{- end }}
+{{- printf "%s:%s" $repository ($image.tag | default (first .).Chart.AppVersion) | quote }}
 {{- end }}
 
 {{/* The user name of the scheduler. */}}

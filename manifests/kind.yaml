@@ -1,7 +1,6 @@
-# The cluster of "make e2e-kind". The kind release in hack/tools/go.mod picks the node image.
+# The cluster of "make kind-up" and "make e2e-kind".
 apiVersion: kind.x-k8s.io/v1alpha4
 kind: Cluster
-name: hostports-e2e
 networking:
   ipFamily: dual
 nodes:

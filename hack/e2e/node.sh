@@ -16,13 +16,7 @@ for private in /run /var/lib; do mount -t tmpfs node "$private"; done
 mount --bind "$built/logs/$name" /var/log
 mount -t sysfs sysfs /sys
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
-# The kubelet insists on these machine-wide settings. It is shown plain files instead.
-for setting in vm/overcommit_memory=1 vm/panic_on_oom=0 kernel/panic=10 kernel/panic_on_oops=1 \
-  kernel/keys/root_maxkeys=1000000 kernel/keys/root_maxbytes=25000000; do
-  file=$(mktemp -p "$dir")
-  echo "${setting#*=}" >"$file"
-  mount --bind "$file" "/proc/sys/${setting%=*}"
-done
+"$(dirname "$0")/mask-sysctls.sh"
 mount --make-rshared /
 
 # These belong to the node's network namespace.

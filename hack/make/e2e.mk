@@ -3,23 +3,20 @@ E2E_FLAGS ?=
 # The architecture of the test cluster's nodes.
 E2E_ARCH ?= $(shell go env GOARCH)
 
-E2E_TEST = go test -tags e2e -count=1 -timeout 30m -v $(E2E_FLAGS)
+E2E_TEST = go test -vet=off -count=1 -timeout 45m -v $(E2E_FLAGS)
 E2E_KUBERNETES := kube-controller-manager kube-scheduler kube-proxy kubelet
 
-.PHONY: e2e e2e-kind e2e-existing e2e-images e2e-packages e2e-programs bench-agent
+.PHONY: e2e e2e-existing e2e-images e2e-packages e2e-programs bench-agent
 
-# These load the images into their nodes, under the chart's default names.
-e2e e2e-kind: override REGISTRY = localhost
+# The nodes load the images under the chart's default names.
+e2e: override REGISTRY = localhost
 
 e2e: e2e-packages e2e-images e2e-programs ## Send real packets through two real kubelets (Linux, root)
-	$(E2E_TEST) ./test/e2e/node
-	$(E2E_TEST) -exec $(CURDIR)/hack/e2e/cluster.sh ./test/e2e
-
-e2e-kind: e2e-images bin/e2e/kind ## Run the same cluster tests on kind (Linux, Docker)
-	$(E2E_TEST) -exec $(CURDIR)/hack/e2e/kind.sh ./test/e2e
+	$(E2E_TEST) -tags e2e ./test/e2e/node
+	$(E2E_TEST) -tags e2e -exec $(CURDIR)/hack/e2e/cluster.sh ./test/e2e
 
 e2e-existing: ## Run the same cluster tests on the cluster in E2E_KUBECONFIG, with images from REGISTRY
-	E2E_REGISTRY=$(REGISTRY) $(E2E_TEST) ./test/e2e
+	E2E_REGISTRY=$(REGISTRY) $(E2E_TEST) -tags e2e ./test/e2e
 
 bench-agent: e2e-packages bin/agent bin/e2e/etcd bin/e2e/kube-apiserver ## Measure the node agent (Linux, root)
 	go test -tags e2e -run '^$$' -bench . -benchtime 1000x -timeout 30m $(E2E_FLAGS) ./test/e2e/node
@@ -28,22 +25,21 @@ e2e-packages:
 	hack/e2e/packages.sh
 
 # The tests also run Helm, which has to be built while there is a network.
-e2e-images: ## Build the shipped images and the tests' server for E2E_ARCH, into bin/e2e/
+e2e-images: bin/e2e/server ## Build the shipped images and the tests' server for E2E_ARCH, into bin/e2e/
 	$(MAKE) image ARCHES=$(E2E_ARCH) REGISTRY=$(REGISTRY)
-	GOOS=linux GOARCH=$(E2E_ARCH) go build -ldflags '-s -w' -o bin/e2e/server ./test/e2e/server
-	go run ./hack/image --arches=$(E2E_ARCH) --name=$(REGISTRY)/hostport-e2e-server:latest --binary=bin/e2e/server --output=bin/e2e/server-image.tar
+	go run ./hack/image --arches=$(E2E_ARCH) $(PUSH) --name=$(REGISTRY)/hostport-e2e-server:latest --binary=bin/e2e/server --output=bin/e2e/server-image.tar
 	cp dist/hostport-scheduler-image.tar dist/hostport-agent-image.tar bin/e2e
 	$(TOOL) helm version
 
 # These must report Kubernetes' version, which "go tool" would leave out.
 e2e-programs: bin/e2e/etcd bin/e2e/kube-apiserver
-	go build -ldflags '$(LDFLAGS)' -o bin/e2e/ $(addprefix k8s.io/kubernetes/cmd/,$(E2E_KUBERNETES))
+	go build -ldflags '$(call version_flags,$(KUBERNETES))' -o bin/e2e/ $(addprefix k8s.io/kubernetes/cmd/,$(E2E_KUBERNETES))
 
 bin/e2e/kube-apiserver: FORCE
-	go build -ldflags '$(LDFLAGS)' -o $@ k8s.io/kubernetes/cmd/kube-apiserver
+	go build -ldflags '$(call version_flags,$(KUBERNETES))' -o $@ k8s.io/kubernetes/cmd/kube-apiserver
 
 bin/e2e/etcd: FORCE
 	go build -ldflags '-s -w' -o $@ go.etcd.io/etcd/server/v3
 
-bin/e2e/kind: FORCE
-	go build -C hack/tools -o $(CURDIR)/$@ sigs.k8s.io/kind
+bin/e2e/server: FORCE
+	GOOS=linux GOARCH=$(E2E_ARCH) go build -ldflags '-s -w' -o $@ ./test/e2e/server

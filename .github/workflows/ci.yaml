@@ -1,4 +1,4 @@
-name: e2e
+name: ci
 
 on:
   push:
@@ -13,21 +13,25 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
-  kind:
+  make:
+    strategy:
+      fail-fast: false
+      matrix:
+        target: [lint, test, e2e-kind]
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
     - uses: actions/checkout@v5
       with:
         persist-credentials: false
+        # The upgrade test builds the last release from its commit.
+        fetch-depth: 0
     - uses: actions/setup-go@v6
       with:
         go-version-file: go.mod
-        cache-dependency-path: |
-          go.sum
-          hack/tools/go.sum
-    - run: make e2e-kind
-    - if: failure()
+        cache-dependency-path: "**/go.sum"
+    - run: make ${{ matrix.target }}
+    - if: failure() && matrix.target == 'e2e-kind'
       uses: actions/upload-artifact@v4
       with:
         name: kind-logs

@@ -50,8 +50,7 @@ func TestMain(m *testing.M) {
 	if out, err := helm("list", "--short", "--filter=^hostport-scheduler$"); err != nil || out != "" {
 		log.Fatalf("the tests need a cluster without the chart, because they uninstall it: %s", cmp.Or(out, fmt.Sprint(err)))
 	}
-	err := upgrade("--install", "--set=agent.enabled=true", "--set=scheduler.image.repository="+registry+"/hostport-scheduler",
-		"--set=agent.image.repository="+registry+"/hostport-agent")
+	err := install()
 	if err == nil && m.Run() != 0 {
 		err = errors.New("tests failed")
 	}
@@ -111,13 +110,15 @@ func helm(args ...string) (string, error) {
 	return testenv.Helm(append(args, "--kubeconfig="+kubeconfig, "--namespace="+testenv.ChartNamespace)...)
 }
 
+func install() error { return upgrade("--install", "--set=agent.enabled=true,registry="+registry) }
+
 // upgrade changes the release and waits until its pods are ready.
 func upgrade(flags ...string) error {
 	_, err := helm(append([]string{"upgrade", "hostport-scheduler", testenv.ChartDir(), "--reuse-values", "--wait", "--timeout=5m"}, flags...)...)
 	return err
 }
 
-// uninstall takes the steps in docs/agent.md.
+// uninstall takes the steps in docs/upgrade.md, but leaves the Lease and the CRD.
 func uninstall() error {
 	cleanupErr := upgrade("--set=agent.cleanup=true")
 	_, err := helm("uninstall", "hostport-scheduler")

@@ -75,9 +75,12 @@ func isClosed(node worker, port int) error {
 	return nil
 }
 
-// repeat calls send in the background, about a hundred times a second. The
-// function that it returns stops that, and gives the calls and their first error.
-func repeat(t *testing.T, send func() error) (finish func() (int, error)) {
+// packetPace is the time between a stream's questions.
+const packetPace = 10 * time.Millisecond
+
+// repeat calls send in the background, once in each period. The function that it
+// returns stops that, and gives the number of calls and their first error.
+func repeat(t *testing.T, period time.Duration, send func() error) (finish func() (int, error)) {
 	var (
 		calls int
 		first error
@@ -85,7 +88,7 @@ func repeat(t *testing.T, send func() error) (finish func() (int, error)) {
 		quit  = make(chan struct{})
 	)
 	done.Go(func() {
-		for pace := time.Tick(10 * time.Millisecond); ; calls++ {
+		for pace := time.Tick(period); ; calls++ {
 			select {
 			case <-quit:
 				return
@@ -114,7 +117,7 @@ func stream(t *testing.T, node worker, port int) (awaitServer func(name string))
 		conn, err := net.Dial("udp", endpoint)
 		testenv.Must(t, err)
 		t.Cleanup(func() { _ = conn.Close() })
-		repeat(t, func() error {
+		repeat(t, packetPace, func() error {
 			if answer, err := echo.AskOn(conn, 200*time.Millisecond); err == nil {
 				latest.Store(endpoint, answer.Server)
 			}
@@ -147,7 +150,7 @@ func watchLoss(t *testing.T, pod *v1.Pod, hostPort, containerPort int) (check fu
 			lasting = append(lasting, conn)
 		}
 	}
-	finish := repeat(t, func() error {
+	finish := repeat(t, packetPace, func() error {
 		for _, conn := range lasting {
 			if _, err := echo.AskOn(conn, echo.Timeout); err != nil {
 				return err

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/internal/kubectl/output"
 	"hostports.dev/scheduler/pkg/podports"
@@ -28,7 +29,7 @@ type Holder struct {
 	Namespace     string             `json:"namespace"`
 	Pod           string             `json:"pod"`
 	Name          string             `json:"name,omitempty"`
-	Source        cluster.Source     `json:"source"`
+	Source        holdings.Source    `json:"source"`
 	Pool          string             `json:"pool,omitempty"`
 	ContainerPort int                `json:"containerPort,omitempty"`
 	Phase         cluster.Phase      `json:"phase"`

@@ -15,7 +15,6 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	kjson "sigs.k8s.io/json"
 
-	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/pkg/podports"
 )
@@ -33,7 +32,7 @@ type input struct {
 	subjects []subject
 	// namespaces has the labels of the Namespace objects in the files.
 	namespaces map[string]map[string]string
-	pools      []*v1alpha1.HostPortPool
+	pools      []v1alpha1.HostPortPool
 }
 
 func (o *explainOptions) read(args []string) (*input, error) {
@@ -67,9 +66,9 @@ func (o *explainOptions) read(args []string) (*input, error) {
 		case "Namespace":
 			in.namespaces[object.GetName()] = object.GetLabels()
 		case "HostPortPool":
-			pool, err := cluster.PoolFrom(object)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", info.Source, err)
+			var pool v1alpha1.HostPortPool
+			if _, err := decode(object.Object, &pool); err != nil {
+				return nil, fmt.Errorf("%s: HostPortPool %s: %w", info.Source, object.GetName(), err)
 			}
 			in.pools = append(in.pools, pool)
 		}
@@ -103,11 +102,7 @@ func (o *explainOptions) subjectsIn(object *unstructured.Unstructured, namespace
 		if len(templates) > 1 {
 			s.title += " at " + path
 		}
-		data, err := json.Marshal(templates[path])
-		if err != nil {
-			return nil, err
-		}
-		unknown, err := kjson.UnmarshalStrict(data, s.pod)
+		unknown, err := decode(templates[path], s.pod)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", s.title, err)
 		}
@@ -120,6 +115,15 @@ func (o *explainOptions) subjectsIn(object *unstructured.Unstructured, namespace
 		subjects = append(subjects, s)
 	}
 	return subjects, nil
+}
+
+// decode goes through JSON, whose errors name the field that is wrong.
+func decode(object map[string]any, into metav1.Object) (unknownFields []error, err error) {
+	data, err := json.Marshal(object)
+	if err != nil {
+		return nil, err
+	}
+	return kjson.UnmarshalStrict(data, into)
 }
 
 // findTemplates finds, by path, whatever has a spec with containers. That serves

@@ -21,10 +21,10 @@ import (
 	"k8s.io/client-go/rest"
 
 	"hostports.dev/scheduler/examples"
+	"hostports.dev/scheduler/internal/client"
 	"hostports.dev/scheduler/internal/controlplane"
 	pluginview "hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/manifests"
-	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
 
 // The first arguments with which the executable must run as these programs.
@@ -89,9 +89,13 @@ func (c *cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	pools, err := client.NewPools(c.Config)
+	if err != nil {
+		return err
+	}
 	// The scheduler does not start without the resource.
 	if err := until(ctx, "the HostPortPool resource", func() error {
-		_, err := c.client.Discovery().ServerResourcesForGroupVersion(v1alpha1.SchemeGroupVersion.String())
+		_, err := pools.List(ctx, metav1.ListOptions{})
 		return err
 	}); err != nil {
 		return err

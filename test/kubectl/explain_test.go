@@ -58,7 +58,60 @@ func TestExplain(t *testing.T) {
 	nominee := w.pod("nominee", "a: tcp,count=10")
 	nominee.Spec.SchedulerName = "other"
 	w.setStatus(cluster.Create(t, nominee), func(s *v1.PodStatus) { s.NominatedNodeName = "taken" })
-	w.run(0, "explain -f "+w.file("pod.yaml", podManifest("tcp"))).says("taken No room is kept for the nominated NS/nominee", "fit on 2 of 3")
+	w.run(0, "explain -f "+w.file("pod.yaml", podManifest("tcp"))).says("taken Yes", "fit on 3 of 3")
+}
+
+// Each case nominates a pod to the only node. A second pod is explained and then
+// created, and both explain and the scheduler must give the same, expected answer.
+func TestNomineesCountAsInScheduler(t *testing.T) {
+	w := worldOf(t, testenv.Config(smallPools)+"- schedulerName: plain\n")
+	w.node("n1", nil)
+	const ours, wholePool = testenv.SchedulerName, "tcp,count=10"
+	for _, c := range []struct {
+		name, scheduler, request string
+		keepsStatic, keepsPool   bool
+	}{
+		{"ours", ours, wholePool, true, true},
+		{"unknown pool", ours, "tcp,pool=deleted", true, false},
+		{"invalid request", ours, "tcpp", true, false},
+		{"profile without the plugin", "plain", wholePool, true, false},
+		{"another scheduler", "other", wholePool, false, false},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			w := world{t, cluster.Namespace(t, nil)}
+			// A gate keeps the scheduler from trying the nominee, which would clear its nomination.
+			nominee := testenv.WithHostPort(w.pod("nominee", "a: "+c.request), "", 80, v1.ProtocolTCP)
+			nominee.Spec.SchedulerName, nominee.Spec.SchedulingGates = c.scheduler, []v1.PodSchedulingGate{{Name: "example.com/held"}}
+			w.setStatus(cluster.Create(t, nominee), func(s *v1.PodStatus) { s.NominatedNodeName = "n1" })
+
+			agree := func(pod *v1.Pod, refused bool, reason string) {
+				pod.APIVersion, pod.Kind = "v1", "Pod"
+				manifest, err := yaml.Marshal(pod)
+				testenv.Must(t, err)
+				if line := "explain -f " + w.file("pod.yaml", string(manifest)); refused {
+					w.run(2, line).says("n1 No room is kept for the nominated NS/nominee", reason)
+					cluster.Pending(t, cluster.Create(t, pod), reason)
+				} else {
+					w.run(0, line).says("n1 Yes")
+					cluster.Bound(t, cluster.Create(t, pod))
+				}
+				cluster.Delete(t, pod)
+			}
+			agree(testenv.WithHostPort(w.pod("static"), "", 80, v1.ProtocolTCP), c.keepsStatic, "already use host port 80/TCP")
+			agree(w.pod("request", "a: tcp"), c.keepsPool, "enough free ports")
+		})
+	}
+}
+
+func TestProfileWithMultiPointAlone(t *testing.T) {
+	withBind := func(bind string) string {
+		return strings.Replace(testenv.Config(smallPools), "bind: {enabled: [{name: HostPorts}]}", "bind: "+bind, 1)
+	}
+	w := worldOf(t, withBind("{disabled: [{name: DefaultBinder}]}"))
+	w.node("n1", nil)
+	w.place("n1", w.pod("first", "a: tcp,port=7000"))
+	w.run(2, "explain -f "+w.file("pod.yaml", podManifest("tcp,port=7000"))).says("7000/TCP is in use: NS/first holds 7000/TCP")
+	w.run(1, "nodes --scheduler-config "+w.file("config.yaml", withBind("{}"))).says("HostPorts comes after DefaultBinder")
 }
 
 func TestExplainReadsWhatApplyReads(t *testing.T) {

@@ -45,11 +45,14 @@ type world struct {
 	namespace string
 }
 
-// newWorld runs a scheduler with these HostPortsArgs, and stores them as the chart does.
-func newWorld(t *testing.T, args string) world {
+// newWorld is worldOf one profile with these HostPortsArgs.
+func newWorld(t *testing.T, args string) world { return worldOf(t, testenv.Config(args)) }
+
+// worldOf runs a scheduler with this configuration, and stores it as the chart does.
+func worldOf(t *testing.T, config string) world {
 	w := world{t, cluster.Namespace(t, map[string]string{podports.AllowForwardingLabel: "true"})}
-	testenv.RunScheduler(t, testenv.Program(t, "scheduler"), cluster.Kubeconfig, testenv.Config(args))
-	w.storeConfig(metav1.NamespaceSystem, testenv.Config(args))
+	testenv.RunScheduler(t, testenv.Program(t, "scheduler"), cluster.Kubeconfig, config)
+	w.storeConfig(metav1.NamespaceSystem, config)
 	return w
 }
 

@@ -9,9 +9,8 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/dynamic"
 
-	"hostports.dev/scheduler/pkg/apis/v1alpha1"
+	"hostports.dev/scheduler/internal/client"
 	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -41,7 +40,9 @@ func (w world) createPool(name, ports string) {
 	testenv.Must(w, err)
 	testenv.Must(w, testenv.Apply(w.Context(), cluster.Config, objects...))
 	w.Cleanup(func() {
-		testenv.Must(w, dynamic.NewForConfigOrDie(cluster.Config).Resource(v1alpha1.HostPortPools).Delete(context.Background(), name, metav1.DeleteOptions{}))
+		pools, err := client.NewPools(cluster.Config)
+		testenv.Must(w, err)
+		testenv.Must(w, pools.Delete(context.Background(), name, metav1.DeleteOptions{}))
 	})
 }
 

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"strings"
@@ -9,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/pkg/podports"
 )
 
@@ -23,29 +23,11 @@ const (
 	Terminating Phase = "Terminating"
 )
 
-// Source says how a pod came by a port.
-type Source string
+// Requested marks a request that the scheduler has not answered, and so has no numbers.
+const Requested holdings.Source = "requested"
 
-// The sources of a port.
-const (
-	// Static is a hostPort field.
-	Static Source = "static"
-	// Dynamic is the answer to a request.
-	Dynamic Source = "assigned"
-	// Salvaged is what the scheduler takes a pod to hold whose record it cannot read.
-	Salvaged Source = "salvaged"
-	// Requested is a request that has no answer, and so no numbers.
-	Requested Source = "requested"
-)
-
-// Port is a port or block of one pod.
-type Port struct {
-	podports.Holding
-	Name, Pool string
-	Source     Source
-	// ContainerPort is where the first port leads inside the pod.
-	ContainerPort int
-}
+// Port is a port or block that a pod holds or requests.
+type Port = holdings.Port
 
 // Pod is the little that is kept of a pod with ports.
 type Pod struct {
@@ -81,11 +63,10 @@ func (r *Reader) Summarize(pod *v1.Pod) *Pod {
 		return nil
 	}
 	p := &Pod{Namespace: r.share(pod.Namespace), Name: pod.Name, Node: r.share(pod.Spec.NodeName), UID: pod.UID, HostNetwork: pod.Spec.HostNetwork}
-	p.Ports = slices.Concat(r.dynamicPorts(pod), r.staticPorts(pod))
-	if len(p.Ports) == 0 {
+	if p.Ports = r.portsOf(pod); len(p.Ports) == 0 {
 		return nil
 	}
-	if p.Ports[0].Source == Dynamic {
+	if p.Ports[0].Source == holdings.Assigned {
 		told := podports.AddressesOf(pod)
 		p.Told = podports.Addresses{Preferred: r.share(told.Preferred), IPv4: r.share(told.IPv4), IPv6: r.share(told.IPv6)}
 	}
@@ -111,38 +92,24 @@ func (r *Reader) Summarize(pod *v1.Pod) *Pod {
 	return p
 }
 
-func (r *Reader) dynamicPorts(pod *v1.Pod) []Port {
-	var ports []Port
-	record, err := podports.RecordOf(pod)
-	if err == nil {
-		for _, a := range record.Ports {
-			ports = append(ports, Port{Holding: a.Holding(), Name: r.share(a.Name), Pool: r.share(a.Pool), Source: Dynamic, ContainerPort: cmp.Or(a.ContainerPort, a.Port)})
-		}
-		return ports
-	}
-	if !errors.Is(err, podports.ErrNoRecord) {
+// portsOf returns what the pod holds, after its requests if those have no answer.
+func (r *Reader) portsOf(pod *v1.Pod) []Port {
+	held, err := holdings.Ports(pod)
+	if err != nil && !errors.Is(err, podports.ErrNoRecord) {
 		r.console.Warnf("pod %s/%s: %v", pod.Namespace, pod.Name, err)
 	}
-	for _, h := range podports.Dynamic(pod) {
-		ports = append(ports, Port{Holding: h, Source: Salvaged, ContainerPort: int(h.Ports.First)})
+	var requested []Port
+	if len(held) == 0 || held[0].Source == holdings.Static {
+		for key, value := range podports.RequestAnnotations(pod) {
+			name := key[len(podports.RequestPrefix):]
+			request, _ := podports.ParseRequest(name, value) // a bad request waits too, and explain says why
+			requested = append(requested, Port{Holding: podports.Holding{Protocols: request.Protocols}, Name: name, Pool: request.Pool, Source: Requested})
+		}
+		slices.SortFunc(requested, func(a, b Port) int { return strings.Compare(a.Name, b.Name) })
 	}
-	if len(ports) > 0 {
-		slices.SortFunc(ports, func(a, b Port) int { return strings.Compare(a.String(), b.String()) })
-		return slices.Compact(ports)
-	}
-	for key, value := range podports.RequestAnnotations(pod) {
-		name := key[len(podports.RequestPrefix):]
-		request, _ := podports.ParseRequest(name, value) // a bad request waits too, and explain says why
-		ports = append(ports, Port{Holding: podports.Holding{Protocols: request.Protocols}, Name: r.share(name), Pool: r.share(request.Pool), Source: Requested})
-	}
-	slices.SortFunc(ports, func(a, b Port) int { return strings.Compare(a.Name, b.Name) })
-	return ports
-}
-
-func (r *Reader) staticPorts(pod *v1.Pod) []Port {
-	var ports []Port
-	for h, declared := range podports.StaticDeclarations(pod) {
-		ports = append(ports, Port{Holding: h, Name: r.share(declared.Name), Source: Static, ContainerPort: int(declared.ContainerPort)})
+	ports := slices.Concat(requested, held)
+	for i, port := range ports {
+		ports[i].Name, ports[i].Pool = r.share(port.Name), r.share(port.Pool)
 	}
 	return ports
 }

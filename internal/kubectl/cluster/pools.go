@@ -12,8 +12,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/util/json"
 
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
@@ -36,26 +34,27 @@ type Catalog struct {
 	// Guessed says that nothing shows that the scheduler uses these pools.
 	Guessed bool
 
-	objects []*v1alpha1.HostPortPool
+	withoutPlugin []string // the names of the scheduler's other profiles
+	objects       []v1alpha1.HostPortPool
 }
 
-// Catalog finds the pools of the given profiles or, given none, of those in the cluster.
-func (r *Reader) Catalog(ctx context.Context, profiles []Profile) (*Catalog, error) {
-	var err error
-	if profiles == nil {
-		if profiles, err = r.profiles(ctx); err != nil {
+// Catalog adds the cluster's pool objects to c, if a profile uses them. If c is
+// nil, it first reads the scheduler's configuration from the cluster.
+func (r *Reader) Catalog(ctx context.Context, c *Catalog) (_ *Catalog, err error) {
+	if c == nil {
+		if c, err = r.storedConfig(ctx); err != nil {
 			return nil, err
 		}
 	}
-	c, configured := &Catalog{Profiles: profiles}, profiles != nil
+	configured := c != nil
 	if !configured {
-		c.Profiles = []Profile{{Args: config.HostPortsArgs{PoolSource: config.PoolSourceAPI}}}
+		c = &Catalog{Profiles: []Profile{{Args: config.HostPortsArgs{PoolSource: config.PoolSourceAPI}}}}
 		c.Profiles[0].Args.SetDefaults()
 	}
 	if !slices.ContainsFunc(c.Profiles, func(p Profile) bool { return p.Args.PoolSource == config.PoolSourceAPI }) {
 		return c, nil
 	}
-	c.objects, err = r.poolObjects(ctx)
+	list, err := r.pools.List(ctx, metav1.ListOptions{})
 	switch unseen := apierrors.IsForbidden(err) || apierrors.IsNotFound(err); {
 	case unseen && configured:
 		return nil, fmt.Errorf("the scheduler uses HostPortPool objects, which you cannot list: %w", ErrPoolsUnseen)
@@ -64,18 +63,18 @@ func (r *Reader) Catalog(ctx context.Context, profiles []Profile) (*Catalog, err
 	case err != nil:
 		return nil, err
 	}
-	// Only a scheduler with poolSource API writes that condition.
-	c.Guessed = !configured && !slices.ContainsFunc(c.objects, func(o *v1alpha1.HostPortPool) bool {
-		return meta.FindStatusCondition(o.Status.Conditions, v1alpha1.ConditionReady) != nil
-	})
-	if !configured {
+	if c.objects = list.Items; !configured {
 		r.console.Warnf("you cannot see the ConfigMap %s, so poolSource is taken to be API and all else its default; if that is wrong, %v", ConfigMapName, ErrPoolsUnseen)
+		// Only a scheduler with poolSource API writes the Ready condition.
+		c.Guessed = !slices.ContainsFunc(c.objects, func(o v1alpha1.HostPortPool) bool {
+			return meta.FindStatusCondition(o.Status.Conditions, v1alpha1.ConditionReady) != nil
+		})
 	}
 	return c, nil
 }
 
-// profiles returns nil if the configuration is not to be seen.
-func (r *Reader) profiles(ctx context.Context) ([]Profile, error) {
+// storedConfig reads the chart's ConfigMap. It returns nil if the user can see none.
+func (r *Reader) storedConfig(ctx context.Context) (*Catalog, error) {
 	found, err := r.core.ConfigMaps(metav1.NamespaceSystem).Get(ctx, ConfigMapName, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		found, err = r.configMapElsewhere(ctx)
@@ -85,11 +84,11 @@ func (r *Reader) profiles(ctx context.Context) ([]Profile, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	profiles, err := ParseProfiles([]byte(found.Data[ConfigMapKey]))
+	c, err := ParseConfig([]byte(found.Data[ConfigMapKey]))
 	if err != nil {
 		return nil, fmt.Errorf("key %s of ConfigMap %s/%s: %w; %w", ConfigMapKey, found.Namespace, found.Name, err, ErrPoolsUnseen)
 	}
-	return profiles, nil
+	return c, nil
 }
 
 func (r *Reader) configMapElsewhere(ctx context.Context) (*v1.ConfigMap, error) {
@@ -103,42 +102,15 @@ func (r *Reader) configMapElsewhere(ctx context.Context) (*v1.ConfigMap, error) 
 	return &all.Items[0], nil
 }
 
-func (r *Reader) poolObjects(ctx context.Context) ([]*v1alpha1.HostPortPool, error) {
-	all, err := r.dynamic.Resource(v1alpha1.HostPortPools).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	objects := make([]*v1alpha1.HostPortPool, len(all.Items))
-	for i := range all.Items {
-		if objects[i], err = PoolFrom(&all.Items[i]); err != nil {
-			return nil, err
-		}
-	}
-	return objects, nil
-}
-
-// PoolFrom converts an object of kind HostPortPool.
-func PoolFrom(object *unstructured.Unstructured) (*v1alpha1.HostPortPool, error) {
-	pool := &v1alpha1.HostPortPool{}
-	data, err := object.MarshalJSON()
-	if err == nil {
-		err = json.Unmarshal(data, pool)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("HostPortPool %s: %w", object.GetName(), err)
-	}
-	return pool, nil
-}
-
 // Apply changes the catalog as applying these objects would change the cluster.
-func (c *Catalog) Apply(pools []*v1alpha1.HostPortPool) {
+func (c *Catalog) Apply(pools []v1alpha1.HostPortPool) {
 	for _, pool := range pools {
-		if i := slices.IndexFunc(c.objects, func(o *v1alpha1.HostPortPool) bool { return o.Name == pool.Name }); i >= 0 {
+		if i := slices.IndexFunc(c.objects, func(o v1alpha1.HostPortPool) bool { return o.Name == pool.Name }); i >= 0 {
 			c.objects[i].Spec = pool.Spec
 		} else {
 			// Younger than all others, whatever the clocks say.
 			created := metav1.NewTime(time.Unix(math.MaxUint32+int64(len(c.objects)), 0))
-			c.objects = append(c.objects, &v1alpha1.HostPortPool{ObjectMeta: metav1.ObjectMeta{Name: pool.Name, CreationTimestamp: created}, Spec: pool.Spec})
+			c.objects = append(c.objects, v1alpha1.HostPortPool{ObjectMeta: metav1.ObjectMeta{Name: pool.Name, CreationTimestamp: created}, Spec: pool.Spec})
 		}
 	}
 }
@@ -147,6 +119,15 @@ func (c *Catalog) Apply(pools []*v1alpha1.HostPortPool) {
 func (c *Catalog) Profile(schedulerName string) (Profile, bool) {
 	i := slices.IndexFunc(c.Profiles, func(p Profile) bool { return p.SchedulerName == schedulerName || p.SchedulerName == "" })
 	return c.Profiles[max(i, 0)], i >= 0
+}
+
+// SameScheduler reports whether one process schedules the pods with these two scheduler names.
+func (c *Catalog) SameScheduler(a, b string) bool {
+	ours := func(name string) bool {
+		_, ok := c.Profile(name)
+		return ok || slices.Contains(c.withoutPlugin, name)
+	}
+	return a == b || ours(a) && ours(b)
 }
 
 // Unseen says whose labels the user may not read. Selectors over them are taken to match.

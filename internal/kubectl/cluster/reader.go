@@ -6,24 +6,22 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"maps"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/dynamic"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 
+	"hostports.dev/scheduler/internal/client"
 	"hostports.dev/scheduler/internal/kubectl/output"
 )
 
 // Reader reads one cluster as one user. It is not safe for concurrent use.
 type Reader struct {
 	core     corev1.CoreV1Interface
-	dynamic  dynamic.Interface
+	pools    *client.Pools
 	console  *output.Console
 	pageSize int64
 	// shared holds one copy of each string that many pods repeat.
@@ -34,7 +32,7 @@ type Reader struct {
 func NewReader(config *rest.Config, console *output.Console, pageSize int64) (*Reader, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // requests go one at a time
-	dynamicClient, err := dynamic.NewForConfig(config)
+	pools, err := client.NewPools(config)
 	if err != nil {
 		return nil, err
 	}
@@ -43,7 +41,7 @@ func NewReader(config *rest.Config, console *output.Console, pageSize int64) (*R
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{core: core, dynamic: dynamicClient, console: console, pageSize: pageSize, shared: map[string]string{}}, nil
+	return &Reader{core: core, pools: pools, console: console, pageSize: pageSize, shared: map[string]string{}}, nil
 }
 
 func (r *Reader) share(s string) string {
@@ -84,29 +82,7 @@ func each[T runtime.Object, L list](ctx context.Context, r *Reader, what string,
 	return version, nil
 }
 
-// Presence says whether an object could be read.
-type Presence int
-
-// What became of reading an object.
-const (
-	Present Presence = iota
-	Absent
-	Forbidden
-)
-
-// NamespaceLabels returns a namespace's labels. One that is not Present has only
-// the label that every namespace gets.
-func (r *Reader) NamespaceLabels(ctx context.Context, name string) (map[string]string, Presence, error) {
-	labels := map[string]string{v1.LabelMetadataName: name}
-	switch namespace, err := r.core.Namespaces().Get(ctx, name, metav1.GetOptions{}); {
-	case apierrors.IsForbidden(err):
-		return labels, Forbidden, nil
-	case apierrors.IsNotFound(err):
-		return labels, Absent, nil
-	case err != nil:
-		return nil, Absent, err
-	default:
-		maps.Copy(labels, namespace.Labels)
-		return labels, Present, nil
-	}
+// Namespace reads one namespace.
+func (r *Reader) Namespace(ctx context.Context, name string) (*v1.Namespace, error) {
+	return r.core.Namespaces().Get(ctx, name, metav1.GetOptions{})
 }

@@ -1,0 +1,139 @@
+package kubectl
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"hostports.dev/scheduler/internal/kubectl/cluster"
+	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/pkg/nodeconfig"
+	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/pkg/portset"
+)
+
+// Verdict says whether a pod's ports fit.
+type Verdict string
+
+// The verdicts. What the user may not read is taken to be out of the way, and turns Yes into Maybe.
+const (
+	Yes   Verdict = "Yes"
+	No    Verdict = "No"
+	Maybe Verdict = "Maybe"
+)
+
+// excluded is the reason for a node that the pod could not run on, whatever its ports.
+const excluded allocator.Reason = "node_excluded"
+
+// Explanation is an item of "explain": the dry run of one pod.
+type Explanation struct {
+	Object    string  `json:"object"`
+	Namespace string  `json:"namespace"`
+	Fits      Verdict `json:"fits"`
+	// Reason is set if the pod is refused before any node is tried.
+	Reason  allocator.Reason `json:"reason,omitempty"`
+	Message string           `json:"message"`
+	// Scheduler is the scheduler's own last word on a pod that waits.
+	Scheduler string `json:"scheduler,omitempty"`
+	// Holds is what a bound pod has.
+	Holds []Holder  `json:"holds,omitempty"`
+	Nodes []NodeFit `json:"nodes,omitempty"`
+}
+
+// NodeFit is the dry run on one node.
+type NodeFit struct {
+	Node    string           `json:"node"`
+	Fits    Verdict          `json:"fits"`
+	Reason  allocator.Reason `json:"reason,omitempty"`
+	Message string           `json:"message,omitempty"`
+	// InTheWay is the largest few of the holdings that keep the pod out, and Others counts the rest.
+	InTheWay []Holder `json:"inTheWay,omitempty"`
+	Others   int      `json:"others,omitempty"`
+
+	refusal string // as the scheduler words it
+}
+
+const namedHolders = 3
+
+// describe adds what the scheduler leaves out of a refusal: what it is on this node that is in the way.
+func (t *trial) describe(fit *NodeFit, node *cluster.Node, refusal *allocator.Refusal) {
+	switch c := node.Config; refusal.Reason {
+	case allocator.PortInUse:
+		fit.Message = refusal.Port.String() + " is in use"
+		fit.blame(node, refusal.Port.Overlaps)
+	case allocator.PoolExhausted:
+		var protocols podports.Protocols
+		for _, r := range t.demand.Requests {
+			if r.Pool == refusal.Pool {
+				protocols |= r.Protocols
+			}
+		}
+		ports := node.Ports()
+		offered, _ := ports.Offered(t.pools.Get(refusal.Pool))
+		free := offered.Subtract(ports.Held(protocols))
+		fit.Message = fmt.Sprintf("pool %q has %d of %d ports free for %s", refusal.Pool, free.Len(), offered.Len(), protocols)
+		if block, ok := largest(free); ok {
+			fit.Message += fmt.Sprintf(", at most %d in a row", block.Len())
+		}
+		fit.blame(node, func(h podports.Holding) bool { return h.Protocols&protocols != 0 && offered.Overlaps(h.Ports) })
+	case allocator.PortReserved:
+		fit.Message = fmt.Sprintf("%s is withheld by annotation %s", refusal.Port, withheldBy(c, refusal.Pool, refusal.Port.Ports))
+	case allocator.BadNodeAnnotation:
+		fit.Message = badAnnotations(c, refusal.Pool)
+	case allocator.PoolNotOffered:
+		fit.Message = fmt.Sprintf("the nodeSelector of pool %q does not match", refusal.Pool)
+	default:
+		fit.Message = refusal.Message
+	}
+}
+
+func withheldBy(c *nodeconfig.Config, pool string, ports portset.Range) string {
+	switch {
+	case c.Reserved.Set.Overlaps(ports):
+		return nodeconfig.ReservedKey
+	case c.Listening.Set.Overlaps(ports):
+		return nodeconfig.ListeningKey
+	}
+	return nodeconfig.PoolPrefix + pool
+}
+
+func (fit *NodeFit) blame(node *cluster.Node, inTheWay func(podports.Holding) bool) {
+	var holders []Holder
+	for _, pod := range node.Pods {
+		for _, port := range pod.Held() {
+			if inTheWay(port.Holding) {
+				holders = append(holders, newHolder(pod, port))
+			}
+		}
+	}
+	slices.SortStableFunc(holders, func(a, b Holder) int { return b.Count - a.Count })
+	named := min(len(holders), namedHolders)
+	fit.InTheWay, fit.Others = slices.Clone(holders[:named]), len(holders)-named
+}
+
+// sumUp gives the verdict for all nodes, and adds the refusals up as the scheduler does.
+func (d *dryRun) sumUp(e *Explanation) {
+	e.Fits = No
+	fitting, refusals := 0, map[string]int{}
+	for _, fit := range e.Nodes {
+		if fit.Fits == No {
+			refusals[fit.refusal]++
+		} else {
+			fitting, e.Fits = fitting+1, fit.Fits
+		}
+	}
+	verb, nodes := "fit", "nodes"
+	if d.snapshot.NodesUnseen {
+		e.Fits, nodes = Maybe, "nodes that you can see"
+	}
+	if e.Fits == Maybe {
+		verb = "may fit"
+	}
+	e.Message = fmt.Sprintf("The ports %s on %d of %d %s", verb, fitting, len(e.Nodes), nodes)
+	separator := ": "
+	for _, refusal := range slices.Sorted(maps.Keys(refusals)) {
+		e.Message += fmt.Sprintf("%s%d %s", separator, refusals[refusal], refusal)
+		separator = ", "
+	}
+	e.Message += "."
+}

@@ -1,0 +1,92 @@
+package kubectl
+
+import (
+	"context"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+	"k8s.io/klog/v2"
+
+	"hostports.dev/scheduler/internal/kubectl/cluster"
+	"hostports.dev/scheduler/internal/nominee"
+	"hostports.dev/scheduler/pkg/allocator"
+)
+
+// try does the dry run on one node.
+func (d *dryRun) try(ctx context.Context, t *trial, node *cluster.Node) (NodeFit, error) {
+	fit := NodeFit{Node: node.Name, Fits: No}
+	if why := d.excludes(ctx, t.pod, node); why != "" {
+		fit.Reason, fit.Message, fit.refusal = excluded, why, "node(s) are ruled out by the pod's selectors or tolerations"
+		return fit, nil
+	}
+	nominees, names, err := d.nominees(ctx, t.pod, node)
+	if err != nil {
+		return fit, err
+	}
+	ports := node.Ports()
+	refusal := ports.Fit(t.demand, nominees)
+	if refusal == nil {
+		if fit.Fits = Yes; t.unsure || d.snapshot.NodesUnseen || d.snapshot.PodsUnseen {
+			fit.Fits = Maybe
+		}
+		return fit, nil
+	}
+	fit.Reason, fit.refusal = refusal.Reason, refusal.Message
+	if refusal.Pool != "" && d.catalog.Guessed {
+		fit.Fits = Maybe
+	}
+	if alone := ports.Fit(t.demand, nil); alone != nil {
+		t.describe(&fit, node, alone)
+	} else {
+		fit.Message = "room is kept for the nominated " + strings.Join(names, ", ")
+	}
+	return fit, nil
+}
+
+// nominees returns the demands and names of the nominees that the pod must leave room for.
+func (d *dryRun) nominees(ctx context.Context, pod *v1.Pod, node *cluster.Node) (demands []*allocator.Demand, names []string, err error) {
+	inProfile := func(other *v1.Pod) *allocator.Demand {
+		if d.catalog == nil {
+			return nil
+		} else if _, ok := d.catalog.Profile(other.Spec.SchedulerName); !ok {
+			return nil
+		}
+		t, _, failure := d.newTrial(ctx, other)
+		if failure != nil {
+			err = failure
+			return nil
+		}
+		return t.demand
+	}
+	for _, other := range node.Nominees {
+		if d.catalog != nil && !d.catalog.SameScheduler(pod.Spec.SchedulerName, other.Nominee.Spec.SchedulerName) {
+			continue
+		}
+		if demand := nominee.Demand(pod, other.Nominee, inProfile); demand != nil {
+			demands, names = append(demands, demand), append(names, other.String())
+		}
+	}
+	return demands, names, err
+}
+
+// excludes says why the pod could not run on the node whatever its ports, or "".
+func (d *dryRun) excludes(ctx context.Context, pod *v1.Pod, node *cluster.Node) string {
+	if pod.Spec.NodeName != "" && pod.Spec.NodeName != node.Name {
+		return "spec.nodeName names another node"
+	}
+	if d.snapshot.NodesUnseen {
+		return ""
+	}
+	// A selector that does not parse matches nothing, here as in the scheduler.
+	if ok, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Config.Labels}}); !ok {
+		return "the pod's nodeSelector or affinity does not match"
+	}
+	repels := func(taint *v1.Taint) bool { return taint.Effect != v1.TaintEffectPreferNoSchedule }
+	if taint, ok := corev1helpers.FindMatchingUntoleratedTaint(klog.FromContext(ctx), node.Taints, pod.Spec.Tolerations, repels, true); ok {
+		return "the pod does not tolerate " + taint.ToString()
+	}
+	return ""
+}

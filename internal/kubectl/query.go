@@ -1,0 +1,71 @@
+package kubectl
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"hostports.dev/scheduler/internal/kubectl/cluster"
+	"hostports.dev/scheduler/internal/kubectl/output"
+)
+
+func addQueryFlags(cmd *cobra.Command, s *session, q *cluster.Query) {
+	cmd.Flags().BoolVarP(&q.AllNamespaces, "all-namespaces", "A", false, "Select pods in all namespaces")
+	cmd.Flags().StringVarP(&q.Selector, "selector", "l", "", "Select pods by label")
+	cmd.Flags().StringVar(&q.Node, "node", "", "Select the pods on this node")
+	complete(cmd, "node", s.completeNames("nodes"))
+	cmd.ValidArgsFunction = s.completeNames("pods")
+}
+
+// selectPods completes q with the command's arguments and lists its pods.
+func (s *session) selectPods(ctx context.Context, q *cluster.Query, args []string) (*cluster.Reader, *cluster.Pods, error) {
+	if len(args) > 0 && (q.AllNamespaces || q.Selector != "") {
+		return nil, nil, errors.New("pods cannot be named together with --all-namespaces or --selector")
+	}
+	for _, arg := range args {
+		if kind, name, ok := strings.Cut(arg, "/"); !ok {
+			q.Names = append(q.Names, arg)
+		} else if kind = strings.ToLower(kind); kind == "pod" || kind == "pods" || kind == "po" {
+			q.Names = append(q.Names, name)
+		} else {
+			return nil, nil, fmt.Errorf("%q is not a pod: select a workload's pods with --selector, and a namespace with --namespace", arg)
+		}
+	}
+	var err error
+	if q.Namespace, _, err = s.namespace(); err != nil {
+		return nil, nil, err
+	}
+	reader, err := s.reader()
+	if err != nil {
+		return nil, nil, err
+	}
+	pods, err := reader.Pods(ctx, *q)
+	return reader, pods, err
+}
+
+// requireNamed fails if a pod that q names is not among pods.
+func requireNamed(q cluster.Query, pods *cluster.Pods) error {
+next:
+	for _, name := range q.Names {
+		for _, pod := range pods.Items {
+			if pod.Name == name {
+				continue next
+			}
+		}
+		return fmt.Errorf("namespace %q has no live pod %q with host ports", q.Namespace, name)
+	}
+	return nil
+}
+
+func (s *session) reportNone(q cluster.Query, options output.Options) {
+	switch {
+	case options.Format == output.JSON || options.Format == output.YAML:
+	case q.AllNamespaces:
+		s.console.Printf("No host ports found.")
+	default:
+		s.console.Printf("No host ports found in %s namespace.", q.Namespace)
+	}
+}

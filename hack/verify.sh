@@ -13,6 +13,6 @@ if ! diff -ru --exclude=.git --exclude=bin --exclude=dist . "$copy"; then
   exit 1
 fi
 
-for module in . hack/tools contrib/scheduler-plugins; do
-  go -C "$module" mod tidy -diff
+find . \( -path ./bin -o -path ./dist \) -prune -o -name go.mod -print | while read -r module; do
+  go -C "$(dirname "$module")" mod tidy -diff
 done

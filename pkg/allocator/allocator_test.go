@@ -123,7 +123,7 @@ func TestRefusals(t *testing.T) {
 		if refusal == nil {
 			n := node(c.node, hold(podports.TCP, "7000")...)
 			if refusal = n.Fit(d, nil); refusal != nil && new(n.Glance()).SurelyFits(d) {
-				t.Errorf("%v on %v fits at a glance, and is refused with %q", c.pod.Annotations, c.node, refusal)
+				t.Errorf("%v on %v fits by the summary, and is refused with %q", c.pod.Annotations, c.node, refusal)
 			}
 		}
 		if refusal == nil {
@@ -169,7 +169,7 @@ func firsts(t *testing.T, h *allocator.History, d *allocator.Demand, pods int, k
 	return got
 }
 
-func TestGlance(t *testing.T) {
+func TestSummary(t *testing.T) {
 	r := rules("7000-7999")
 	r.NamespaceLabels = map[string]string{"tier": "gold"}
 	empty, busy := node(nil).Glance(), node(nil, hold(podports.UDP, "7000-7029")...).Glance()
@@ -235,14 +235,14 @@ func TestStickyNeverChanges(t *testing.T) {
 	}
 }
 
-func TestRivals(t *testing.T) {
+func TestNominees(t *testing.T) {
 	r := rules("1-4")
 	victims := hold(podports.UDP, "1-2")
 	for name, c := range map[string]struct {
-		pod, rival *v1.Pod
-		rivalRules allocator.Rules
-		held       []podports.Holding
-		fits       bool
+		pod, nominee *v1.Pod
+		nomineeRules allocator.Rules
+		held         []podports.Holding
+		fits         bool
 	}{
 		"room for both":                {pod("udp"), pod("udp,count=3"), r, nil, true},
 		"room for one":                 {pod("udp,count=2"), pod("udp,count=3"), r, nil, false},
@@ -256,7 +256,7 @@ func TestRivals(t *testing.T) {
 		"another profile and protocol": {pod("tcp,count=4"), pod("udp,count=3"), rules("3-5"), nil, true},
 		"another profile, some ports":  {pod("udp,count=4"), pod("udp,count=3"), rules("3-5"), nil, false},
 	} {
-		if refusal := node(nil, c.held...).Fit(demand(c.pod, r), []*allocator.Demand{demand(c.rival, c.rivalRules)}); (refusal == nil) != c.fits {
+		if refusal := node(nil, c.held...).Fit(demand(c.pod, r), []*allocator.Demand{demand(c.nominee, c.nomineeRules)}); (refusal == nil) != c.fits {
 			t.Errorf("%s: got %v, want fit %v", name, refusal, c.fits)
 		}
 	}

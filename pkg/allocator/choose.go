@@ -16,12 +16,12 @@ const preferenceSearches = 32
 //
 // It starts from the solution that Fit found, and takes a preferred port only
 // after seeing that the rest still fits, so no preference turns a fit into a miss.
-// Ports in avoid, where the earlier matter more, are given only if nothing else fits.
-func (n *Node) Choose(d *Demand, rivals []*Demand, history *History, avoid []podports.Holding) ([]podports.Assigned, *Refusal) {
-	if refusal := n.admit(d, rivals); refusal != nil {
+// Ports in avoid are given only if nothing else fits, and then the last of them first.
+func (n *Node) Choose(d *Demand, nominees []*Demand, history *History, avoid []podports.Holding) ([]podports.Assigned, *Refusal) {
+	if refusal := n.admit(d, nominees); refusal != nil {
 		return nil, refusal
 	}
-	contests, refusal := n.contests(d, rivals)
+	problems, refusal := n.problems(d, nominees)
 	if refusal != nil {
 		return nil, refusal
 	}
@@ -30,24 +30,24 @@ func (n *Node) Choose(d *Demand, rivals []*Demand, history *History, avoid []pod
 		ports[i] = r.Assign(r.Port)
 	}
 	avoid = slices.Concat(d.transient, avoid)
-	for _, contest := range contests {
-		c := chooser{contest: contest, demand: d, ports: ports, shunned: &protocolSets{}}
+	for _, problem := range problems {
+		c := chooser{problem: problem, demand: d, ports: ports, avoided: &protocolSets{}}
 		c.space.searches = preferenceSearches
 		c.takeSticky()
-		c.shun(avoid)
+		c.avoid(avoid)
 		c.rotate(history.cursor(c.pool, c.space.pool), newProtocolSets(avoid))
 	}
 	return ports, nil
 }
 
-// chooser settles a contest's wants one by one. places is always a solution for
+// chooser settles a problem's wants one by one. places is always a solution for
 // those that remain.
 type chooser struct {
-	contest
+	problem
 	demand *Demand
 	ports  []podports.Assigned
-	// shunned is as much of the ports to avoid as the remaining wants can do without.
-	shunned *protocolSets
+	// avoided is the part of the ports to avoid that the remaining wants can do without.
+	avoided *protocolSets
 }
 
 // takeSticky gives sticky requests their own numbers where they can be had.
@@ -60,32 +60,32 @@ func (c *chooser) takeSticky() {
 }
 
 func (c *chooser) sticky(w want) (int, bool) {
-	if w.request == rivalRequest || !c.demand.Requests[w.request].Sticky {
+	if w.request == nomineeRequest || !c.demand.Requests[w.request].Sticky {
 		return 0, false
 	}
 	return stickyPort(c.demand.podKey, c.demand.Requests[w.request].Name, c.space.pool, w.shape), true
 }
 
-// shun rules out the longest start of avoid with which everything still fits.
-func (c *chooser) shun(avoid []podports.Holding) {
+// avoid rules out as many of the ports as it can, in their order, while everything still fits.
+func (c *chooser) avoid(ports []podports.Holding) {
 	fits := func(n int) bool {
-		shunned := new(newProtocolSets(avoid[:n]))
-		if !c.resolve(c.wants, c.space.taken, shunned) {
+		avoided := new(newProtocolSets(ports[:n]))
+		if !c.resolve(c.wants, c.space.taken, avoided) {
 			return false
 		}
-		c.shunned = shunned
+		c.avoided = avoided
 		return true
 	}
-	if len(avoid) > 0 && !fits(len(avoid)) {
-		// Each success of the search is for a longer start than the one before.
-		sort.Search(len(avoid), func(n int) bool { return !fits(n) })
+	if len(ports) > 0 && !fits(len(ports)) {
+		// A binary search goes only upwards after a fit, so the last fit that it records is the largest.
+		sort.Search(len(ports), func(n int) bool { return !fits(n) })
 	}
 }
 
 // rotate gives each remaining request of the pod the next port after cursor.
 func (c *chooser) rotate(cursor int, avoid protocolSets) {
 	for {
-		i := slices.IndexFunc(c.wants, func(w want) bool { return w.request != rivalRequest })
+		i := slices.IndexFunc(c.wants, func(w want) bool { return w.request != nomineeRequest })
 		if i < 0 {
 			return
 		}
@@ -94,7 +94,7 @@ func (c *chooser) rotate(cursor int, avoid protocolSets) {
 		if !sticky {
 			from = cursor
 		}
-		if !c.tryFrom(i, from, avoid.union(w.protocols)) && !c.tryFrom(i, from, c.shunned.union(w.protocols)) {
+		if !c.tryFrom(i, from, avoid.union(w.protocols)) && !c.tryFrom(i, from, c.avoided.union(w.protocols)) {
 			first := c.places[i]
 			c.places = slices.Delete(c.places, i, i+1)
 			c.take(i, first, c.space.taken.with(w.at(first)))
@@ -105,21 +105,21 @@ func (c *chooser) rotate(cursor int, avoid protocolSets) {
 	}
 }
 
-// tryFrom tries the next slot that avoids shunned, then the next place between slots.
-func (c *chooser) tryFrom(i, from int, shunned portset.Set) bool {
+// tryFrom tries the next slot that is clear of avoided, then the next place between slots.
+func (c *chooser) tryFrom(i, from int, avoided portset.Set) bool {
 	w := c.wants[i].shape
 	free := c.space.free(w.protocols)
-	if first, ok := nextSlot(free, shunned, w, from); ok && c.try(i, first) {
+	if first, ok := nextSlot(free, avoided, w, from); ok && c.try(i, first) {
 		return true
 	}
-	first, ok := nextSlot(free.Subtract(shunned), portset.Set{}, w, from)
+	first, ok := nextSlot(free.Subtract(avoided), portset.Set{}, w, from)
 	return ok && c.try(i, first)
 }
 
-// try gives wants[i] the free place first, if the others still fit then.
+// try gives wants[i] the free place that starts at port first, if the others still fit then.
 func (c *chooser) try(i, first int) bool {
 	taken := c.space.taken.with(c.wants[i].at(first))
-	if !c.resolve(slices.Delete(slices.Clone(c.wants), i, i+1), taken, c.shunned) {
+	if !c.resolve(slices.Delete(slices.Clone(c.wants), i, i+1), taken, c.avoided) {
 		return false
 	}
 	c.take(i, first, taken)
@@ -132,9 +132,9 @@ func (c *chooser) take(i, first int, taken *protocolSets) {
 }
 
 // resolve replaces places with a solution for wants, if there is one.
-func (c *chooser) resolve(wants []want, taken, shunned *protocolSets) bool {
+func (c *chooser) resolve(wants []want, taken, avoided *protocolSets) bool {
 	trial, places := c.space, make([]int, len(wants))
-	trial.taken = new(taken.merge(shunned))
+	trial.taken = new(taken.merge(avoided))
 	ok := trial.solve(wants, places)
 	if c.space.searches = trial.searches; ok {
 		c.places = places

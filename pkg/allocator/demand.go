@@ -30,7 +30,7 @@ type Demand struct {
 
 	fixed     []fixedPort // static ports, and requests for an exact number
 	taken     holdingSet  // the same, as a set
-	glance    Glance      // at the same, and at the address preference
+	summary   summary     // of the same, and of the address preference
 	pools     []poolDemand
 	transient []podports.Holding
 	podKey    string
@@ -59,10 +59,10 @@ type poolDemand struct {
 // want is a request whose number is still to be chosen.
 type want struct {
 	shape
-	request int // index in Demand.Requests; rivalRequest for another pod's
+	request int // index in Demand.Requests; nomineeRequest for a nominee's
 }
 
-const rivalRequest = -1
+const nomineeRequest = -1
 
 var (
 	badReserved  = refuse(BadNodeAnnotation, nodeconfig.ReservedKey)
@@ -113,7 +113,7 @@ func NewDemand(pod *v1.Pod, rules Rules) (*Demand, *Refusal) {
 	for i := range d.pools {
 		p := &d.pools[i]
 		slices.SortStableFunc(p.wants, func(a, b want) int { return a.compare(b.shape) })
-		p.measure(&d.glance)
+		p.measure(&d.summary)
 		if whole := (space{pool: p.Ports, held: &protocolSets{}, taken: &d.taken.protocolSets, searches: 1}); !whole.solve(p.wants, nil) {
 			return nil, refuse(InvalidRequest, fmt.Sprintf("%s cannot fit in pool %q even on an empty node: lower count or align, or use a larger pool", d.annotations(p), p.Name)).inPool(p.Name)
 		}
@@ -125,6 +125,8 @@ func (d *Demand) addRequest(i int, rules Rules) *Refusal {
 	r := d.Requests[i]
 	pool := rules.Pools.Get(r.Pool)
 	switch {
+	case rules.Pools.Err() != nil:
+		return refuse(PoolsUnavailable, rules.Pools.Err().Error())
 	case pool == nil:
 		return refuse(UnknownPool, fmt.Sprintf("%q, which annotation %s asks for: set pool=NAME to one that is, or have it created", r.Pool, annotation(r))).inPool(r.Pool)
 	case !pool.SelectsNamespace(rules.NamespaceLabels):
@@ -179,8 +181,8 @@ func (d *Demand) indexFixed() {
 		holdings[i] = d.fixed[i].Holding
 	}
 	d.taken = newHoldingSet(holdings)
-	d.glance = Glance{addressTypes: addressTypes(func(kind v1.NodeAddressType) bool { return slices.Contains(d.addressPreference, kind) })}
-	d.glance.add(d.taken.protocolSets[:]...)
+	d.summary = summary{addressTypes: addressTypes(func(kind v1.NodeAddressType) bool { return slices.Contains(d.addressPreference, kind) })}
+	d.summary.add(d.taken.protocolSets[:]...)
 }
 
 // annotations names the requests that are placed in p, for a message.

@@ -8,8 +8,8 @@ import (
 	"hostports.dev/scheduler/pkg/portset"
 )
 
-// maxResting bounds a node's memory of freed ports, however long they are to rest.
-const maxResting = 4096
+// maxFreed bounds a node's memory of freed ports, however long the reuse delay is.
+const maxFreed = 4096
 
 // History is what a node remembers so as to reuse ports late. It only ranks
 // ports that are free, so losing it at a restart is safe. It is not safe for
@@ -39,7 +39,7 @@ func (h *History) Release(holdings []podports.Holding, now time.Time, keep time.
 	for _, holding := range holdings {
 		h.freed = append(h.freed, freed{holding.Ports, holding.Protocols, now})
 	}
-	stale := max(0, len(h.freed)-maxResting)
+	stale := max(0, len(h.freed)-maxFreed)
 	for stale < len(h.freed) && now.Sub(h.freed[stale].at) >= keep {
 		stale++
 	}

@@ -94,17 +94,17 @@ func TestAllocatorAgreesWithNaiveModel(t *testing.T) {
 				continue
 			}
 
-			// A rival in every protocol is in every contest, as the model has it.
-			var rivals []*allocator.Demand
+			// A nominee in every protocol is in every problem, as the model has it.
+			var nominees []*allocator.Demand
 			var theirs []podports.Request
-			if rapid.IntRange(0, 3).Draw(t, "rival") == 3 {
-				rivals = append(rivals, demand(pod("tcp+udp+sctp,count=2"), r))
-				theirs = rivals[0].Requests
+			if rapid.IntRange(0, 3).Draw(t, "nominee") == 3 {
+				nominees = append(nominees, demand(pod("tcp+udp+sctp,count=2"), r))
+				theirs = nominees[0].Requests
 			}
 			held := slices.Concat(pods...)
 			n, m := node(annotations, held...), closed.holding(held)
-			fit := n.Fit(d, rivals)
-			ports, refusal := n.Choose(d, rivals, history, resting)
+			fit := n.Fit(d, nominees)
+			ports, refusal := n.Choose(d, nominees, history, resting)
 			if want := m.fits(slices.Concat(requests, theirs)); (fit == nil) != want || fit != refusal {
 				t.Fatalf("%v on %v: Fit says %v and Choose %v, want fit %v", values, m, fit, refusal, want)
 			}
@@ -124,7 +124,7 @@ func TestAllocatorAgreesWithNaiveModel(t *testing.T) {
 				}
 			}
 			if !after.fits(theirs) {
-				t.Fatalf("%v on %v gets %v, and leaves the rival no room", values, m, ports)
+				t.Fatalf("%v on %v gets %v, and leaves the nominee no room", values, m, ports)
 			}
 			history.Advance(d, ports)
 			pods = append(pods, podports.Holdings(ports))

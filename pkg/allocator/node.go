@@ -14,16 +14,16 @@ import (
 
 // Node is one node's settings and held ports. It is safe for concurrent use.
 type Node struct {
-	glance Glance // first, to share a cache line with what comes before a Node
-	Config *nodeconfig.Config
-	held   holdingSet
+	summary summary // first, to share a cache line with what comes before a Node
+	Config  *nodeconfig.Config
+	held    holdingSet
 }
 
 // NewNode indexes the holdings of all the pods on a node. It keeps no reference to
 // the slice. Without a config, only Held and IsFree may be called.
 func NewNode(config *nodeconfig.Config, holdings []podports.Holding) Node {
 	n := Node{Config: config, held: newHoldingSet(holdings)}
-	n.takeGlance()
+	n.summarize()
 	return n
 }
 
@@ -44,17 +44,17 @@ func (n *Node) Offered(pool *pools.Pool) (portset.Set, bool) {
 func (n *Node) IsFree(h podports.Holding) bool { return !n.held.conflicts(h) }
 
 // Fit returns nil if the pod can have all its ports here, and leave room for
-// its rivals: the pods that are nominated to this node and rank no lower.
+// the nominees: the pods that are nominated to this node and have no lower priority.
 // It is the dry run of Choose.
-func (n *Node) Fit(d *Demand, rivals []*Demand) *Refusal {
-	if len(rivals) == 0 && n.surelyFits(d) {
+func (n *Node) Fit(d *Demand, nominees []*Demand) *Refusal {
+	if len(nominees) == 0 && n.surelyFits(d) {
 		return nil
 	}
-	if refusal := n.admit(d, rivals); refusal != nil {
+	if refusal := n.admit(d, nominees); refusal != nil {
 		return refusal
 	}
-	if len(rivals) > 0 {
-		_, refusal := n.contests(d, rivals)
+	if len(nominees) > 0 {
+		_, refusal := n.problems(d, nominees)
 		return refusal
 	}
 	for i := range d.pools {
@@ -68,7 +68,7 @@ func (n *Node) Fit(d *Demand, rivals []*Demand) *Refusal {
 
 // admit checks all but the requests whose numbers are to be chosen. What no
 // eviction could change comes first.
-func (n *Node) admit(d *Demand, rivals []*Demand) *Refusal {
+func (n *Node) admit(d *Demand, nominees []*Demand) *Refusal {
 	c := n.Config
 	if len(d.Requests) > 0 {
 		if refusal := n.admitRequests(d); refusal != nil {
@@ -89,8 +89,8 @@ func (n *Node) admit(d *Demand, rivals []*Demand) *Refusal {
 		if !n.IsFree(f.Holding) {
 			return f.inUse
 		}
-		for _, rival := range rivals {
-			if rival.taken.conflicts(f.Holding) {
+		for _, nominee := range nominees {
+			if nominee.taken.conflicts(f.Holding) {
 				return f.inUse
 			}
 		}
@@ -115,7 +115,7 @@ func (n *Node) admitRequests(d *Demand) *Refusal {
 		return badListening
 	case c.AddressErr != nil:
 		return badAddress
-	case !n.glance.hasAddress(d) && !c.HasAddress(d.addressPreference): // the glance is a shortcut, and may be zero
+	case !n.summary.hasAddress(d) && !c.HasAddress(d.addressPreference): // the summary is a shortcut, and may be zero
 		return d.noAddress
 	}
 	return nil

@@ -9,11 +9,11 @@ import (
 
 // Packing is NP-hard, so these bound what a pod can cost Filter on one node.
 const (
-	// wideStates is the most selections of the wants for which pack keeps that many
-	// packings a round. Four different blocks and sixty tcp+udp ports have 2*2*2*2*61,
-	// and never come near the width, so their fit is exact.
+	// wideStates bounds the exact search. If the wants have at most this many distinct
+	// subsets, pack keeps up to this many packings a round, which is more than it needs.
+	// Four different blocks and sixty tcp+udp ports have 2*2*2*2*61 subsets.
 	wideStates = 1024
-	// beamSteps is how many placements pack tries beyond that.
+	// beamSteps is how many placements pack tries for wants that have more subsets.
 	beamSteps = 8192
 )
 
@@ -37,7 +37,7 @@ func newKind(w shape, index int, free portset.Set) (kind, bool) {
 		return kind{}, false
 	}
 	latest := (int(gaps[len(gaps)-1].Last) - w.count + 1) / w.align * w.align
-	return kind{shape: w, index: index, wants: 1, gaps: portset.Adopt(gaps), latest: latest}, true
+	return kind{shape: w, index: index, wants: 1, gaps: portset.New(gaps...), latest: latest}, true
 }
 
 // place returns the lowest place at or after from, which is at most k.latest.

@@ -12,6 +12,7 @@ type Reason string
 // Why a pod is refused.
 const (
 	InvalidRequest    Reason = "invalid_request"
+	PoolsUnavailable  Reason = "pools_unavailable"
 	UnknownPool       Reason = "unknown_pool"
 	Namespace         Reason = "namespace"
 	PoolExhausted     Reason = "pool_exhausted"
@@ -30,6 +31,7 @@ var openings = []struct {
 	words  string
 }{
 	{InvalidRequest, "invalid host port request: "},
+	{PoolsUnavailable, "the scheduler cannot read the host port pools: "},
 	{UnknownPool, "no host port pool is serving under the name "},
 	{Namespace, "the pod's namespace may not "},
 	{PoolExhausted, "node(s) didn't have enough free ports in pool "},
@@ -72,7 +74,7 @@ func (r *Refusal) Error() string { return r.Message }
 // EvictionMayHelp reports whether the pod might fit if other pods left the node.
 func (r *Refusal) EvictionMayHelp() bool { return r.Reason == PoolExhausted || r.Reason == PortInUse }
 
-// Reasons returns every Reason.
+// Reasons returns every Reason, in the order in which to report them if a pod has several.
 func Reasons() []Reason {
 	reasons := make([]Reason, len(openings))
 	for i, opening := range openings {
@@ -81,11 +83,12 @@ func Reasons() []Reason {
 	return reasons
 }
 
-// ReasonIn finds the refusal in the scheduler's summary of why a pod waits. Of
-// several it returns the one closest to a fit.
-func ReasonIn(summary string) (Reason, bool) {
+// ReasonIn finds the refusal in the scheduler's message about a waiting pod.
+//
+// Deprecated: A message mixes the refusals of all nodes, and can quote a user's text. Use [Refusal.Reason].
+func ReasonIn(message string) (Reason, bool) {
 	for _, opening := range openings {
-		if strings.Contains(summary, opening.words) {
+		if strings.Contains(message, opening.words) {
 			return opening.reason, true
 		}
 	}

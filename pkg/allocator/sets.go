@@ -26,7 +26,7 @@ func newProtocolSets(holdings []podports.Holding) protocolSets {
 				ranges = append(ranges, holdings[i].Ports)
 			}
 		}
-		sets[p] = portset.Adopt(ranges)
+		sets[p] = portset.New(ranges...)
 	}
 	return sets
 }

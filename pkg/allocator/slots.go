@@ -45,9 +45,9 @@ func stickyPort(podKey, name string, pool portset.Set, w shape) int {
 	return slot(pool, w, binary.BigEndian.Uint64(sum[:]))
 }
 
-// nextSlot returns the first slot of free at or after from that avoids shunned,
+// nextSlot returns the first slot of free at or after from that is clear of avoided,
 // going on from the bottom if it reaches the top.
-func nextSlot(free, shunned portset.Set, w shape, from int) (int, bool) {
+func nextSlot(free, avoided portset.Set, w shape, from int) (int, bool) {
 	for _, from := range [...]int{from, 0} {
 		for r, ok := free.Next(from); ok; r, ok = free.Next(from) {
 			first := w.roundUp(int(r.First))
@@ -56,7 +56,7 @@ func nextSlot(free, shunned portset.Set, w shape, from int) (int, bool) {
 			}
 			if first+w.count-1 > int(r.Last) {
 				from = int(r.Last) + 1
-			} else if in, ok := shunned.Next(first); ok && int(in.First) < first+w.count {
+			} else if in, ok := avoided.Next(first); ok && int(in.First) < first+w.count {
 				from = int(in.Last) + 1
 			} else {
 				return first, true

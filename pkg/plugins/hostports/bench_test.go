@@ -156,7 +156,7 @@ func BenchmarkChangedNode(b *testing.B) {
 			info.Pods, info.Generation = pods[:last], info.Generation+1
 			r.clock.Step(r.args.ReuseDelay.Duration / 10)
 			c.fits(info)
-			r.nodes.views.update() // as the next PreFilter would
+			c.again()
 		}
 	})
 }
@@ -176,8 +176,7 @@ func BenchmarkReserve(b *testing.B) {
 				c := r.begin(r.pod("p: udp"))
 				reserve := func(info fwk.NodeInfo) time.Duration {
 					c.fits(info) // as in a real cycle; it is not timed
-					r.nodes.views.update()
-					stateOf(c.state).node = ""
+					c.again()
 					start := time.Now()
 					r.must(r.Reserve(b.Context(), c.state, c.pod, info.Node().Name).AsError())
 					r.Unreserve(b.Context(), c.state, c.pod, info.Node().Name)

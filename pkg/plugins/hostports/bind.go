@@ -9,6 +9,7 @@ import (
 
 	"hostports.dev/scheduler/internal/scheduler/binding"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
+	"hostports.dev/scheduler/internal/scheduler/portcache"
 	"hostports.dev/scheduler/pkg/podports"
 )
 
@@ -16,25 +17,25 @@ import (
 // to DefaultBinder, which would give static ports back on an error without knowing
 // that the bind has failed, and would bind a pod that has just gained a request.
 func (pl *HostPorts) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
-	s := stateOf(state)
+	cycle := portcache.CycleOf(state)
 	b := binding.Binding{Pods: pl.handle.ClientSet().CoreV1().Pods(pod.Namespace), Pod: pod, Node: nodeName, Leader: pl.Leader}
-	if s == nil {
+	if cycle == nil {
 		return fwk.AsStatus(b.Commit(ctx))
 	}
 
 	var err error
-	if b.Annotations, err = podports.BindingAnnotations(pod, nodeName, s.addresses, s.demand.Requests, s.ports); err != nil {
+	if b.Annotations, err = podports.BindingAnnotations(pod, nodeName, cycle.Addresses, cycle.Demand.Requests, cycle.Ports); err != nil {
 		return fwk.AsStatus(err)
 	}
-	if err := b.Commit(ctx); err != nil || len(s.ports) == 0 {
+	if err := b.Commit(ctx); err != nil || len(cycle.Ports) == 0 {
 		return fwk.AsStatus(err)
 	}
-	names := make([]string, len(s.ports))
-	for i, port := range s.ports {
+	names := make([]string, len(cycle.Ports))
+	for i, port := range cycle.Ports {
 		names[i] = port.String()
 		metrics.Assignments.WithLabelValues(pl.profile, port.Pool).Inc()
 	}
-	pl.Announce(pod, shorten(strings.Join(names, ", ")+" at "+s.addresses.Preferred))
+	pl.Announce(pod, shorten(strings.Join(names, ", ")+" at "+cycle.Addresses.Preferred))
 	return nil
 }
 

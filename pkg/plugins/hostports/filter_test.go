@@ -2,6 +2,7 @@ package hostports
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -10,6 +11,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/nodeports"
 	"pgregory.net/rapid"
 
+	"hostports.dev/scheduler/internal/scheduler/portcache"
+	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/podports"
 	_ "hostports.dev/scheduler/test/seeded"
 	"hostports.dev/scheduler/test/testenv"
@@ -65,19 +68,19 @@ func TestPodsThatNeedNothingAreSkipped(t *testing.T) {
 	for _, pod := range []*v1.Pod{r.pod(), resizing} {
 		state := framework.NewCycleState()
 		_, status := r.PreFilter(t.Context(), state, pod, nil)
-		if !status.IsSkip() || !r.Reserve(t.Context(), state, pod, "n1").IsSuccess() || len(r.nodes.reservedOn) > 0 {
+		if !status.IsSkip() || !r.Reserve(t.Context(), state, pod, "n1").IsSuccess() || portcache.CycleOf(state) != nil {
 			t.Errorf("pod with %v on node %q is not skipped", pod.Annotations, pod.Spec.NodeName)
 		}
 	}
 }
 
-func TestFilterAllocatesNothingOnAnUnchangedNode(t *testing.T) {
+func TestFilterAllocatesOnlyTheStatusOfARefusal(t *testing.T) {
 	r := newRig(t, "7000-7001")
 	r.begin(r.pod("p: tcp,port=7000")).reserve("n1").confirm()
-	for _, pod := range []*v1.Pod{r.pod("p: tcp"), r.pod("p: tcp,count=2"), testenv.WithHostPort(r.pod(), "", 7000, ""), testenv.WithHostPort(r.pod(), "", 80, "")} {
+	for pod, want := range map[*v1.Pod]float64{r.pod("p: tcp"): 0, testenv.WithHostPort(r.pod(), "", 80, ""): 0, r.pod("p: tcp,count=2"): 1, testenv.WithHostPort(r.pod(), "", 7000, ""): 1} {
 		c, info := r.begin(pod), r.info("n1")
-		if allocs := testing.AllocsPerRun(10, func() { c.fits(info) }); allocs != 0 {
-			t.Errorf("%v %v: %v allocations", pod.Annotations, podports.Static(pod), allocs)
+		if allocs := testing.AllocsPerRun(10, func() { c.fits(info) }); allocs != want {
+			t.Errorf("%v %v: %v allocations, want %v", pod.Annotations, podports.Static(pod), allocs, want)
 		}
 	}
 }
@@ -95,56 +98,54 @@ func TestEachCycleIsFilteredForItsOwnPod(t *testing.T) {
 	}
 }
 
-func TestRefusalsOnOneNodeKeepTheirOwnReasons(t *testing.T) {
+// Preemption considers only the nodes whose status is Unschedulable.
+func TestOnlyRefusalsThatEvictionCanResolveAreUnschedulable(t *testing.T) {
 	r := newRig(t, "7000")
 	r.begin(r.pod("p: tcp")).reserve("n1").confirm()
-	filter := func(pod *v1.Pod) *fwk.Status { return r.Filter(t.Context(), r.begin(pod).state, pod, r.info("n1")) }
-	exhausted, inUse := filter(r.pod("p: tcp")), filter(r.pod("p: tcp,port=7000"))
-	if exhausted.Message() != `node(s) didn't have enough free ports in pool "default"` || inUse.Message() != "node(s) already use host port 7000/TCP" {
-		t.Errorf("the refusals are %q and %q", exhausted, inUse)
+	r.nodeAnnotations = map[string]string{nodeconfig.ReservedKey: "80"}
+	r.addNode("reserving")
+	r.nodeAnnotations = map[string]string{nodeconfig.ReservedKey: "8O"}
+	r.addNode("mistyped")
+	r.refresh()
+	elsewhere := r.pod("p: tcp")
+	elsewhere.Namespace = "unseen"
+	for _, c := range []struct {
+		pod     *v1.Pod
+		node    string // empty if PreFilter refuses
+		code    fwk.Code
+		message string
+	}{
+		{r.pod("p: tcp"), "n1", fwk.Unschedulable, `node(s) didn't have enough free ports in pool "default"`},
+		{r.pod("p: tcp,port=7000"), "n1", fwk.Unschedulable, "node(s) already use host port 7000/TCP"},
+		{testenv.WithHostPort(r.pod(), "", 80, ""), "reserving", fwk.UnschedulableAndUnresolvable, "node(s) have reserved host port 80/TCP"},
+		{r.pod("p: tcp"), "mistyped", fwk.UnschedulableAndUnresolvable, "node(s) have an unreadable annotation"},
+		{r.pod("p: tpc"), "", fwk.UnschedulableAndUnresolvable, "invalid host port request"},
+		{r.pod("p: tcp,pool=other"), "", fwk.UnschedulableAndUnresolvable, "no host port pool is serving"},
+		{elsewhere, "", fwk.UnschedulableAndUnresolvable, "the scheduler has not seen the pod's namespace"},
+	} {
+		state := framework.NewCycleState()
+		_, status := r.PreFilter(t.Context(), state, c.pod, nil)
+		if c.node != "" {
+			r.Filter(t.Context(), state, c.pod, r.info(c.node)).AppendReason("the framework may change a status")
+			status = r.Filter(t.Context(), state, c.pod, r.info(c.node))
+		}
+		if status.Code() != c.code || len(status.Reasons()) != 1 || !strings.HasPrefix(status.Message(), c.message) {
+			t.Errorf("got %v %q, want %v %q", status.Code(), status.Message(), c.code, c.message)
+		}
 	}
 }
 
-// A pod group is tried out on a snapshot whose generations stay as they were.
-func TestSimulationIsNotAnsweredFromTheIndex(t *testing.T) {
+func TestPodGroupCycleIsASimulation(t *testing.T) {
 	r := newRig(t, "7000")
 	r.fits("p: tcp")
 	c, info := r.begin(r.pod("p: tcp")), r.info("n1").(*framework.NodeInfo)
-	if r.nodes.views.find(info.Generation) == nil {
-		t.Fatal("the empty node is not in the index")
-	}
+	// A pod group is tried out on a snapshot whose generations stay as they were.
 	generation := info.Generation
 	info.AddPod(r.bound(testenv.WithHostPort(r.pod(), "", 7000, v1.ProtocolTCP), "n1", nil))
 	info.Generation = generation
 	c.state.(*framework.CycleState).SetPodGroupSchedulingCycle(framework.NewCycleState())
 	if c.fits(info) {
 		t.Error("the port of another member is free")
-	}
-}
-
-func TestPreemptionCopiesLeaveTheNodeAlone(t *testing.T) {
-	r := newRig(t, "7000")
-	victim := r.begin(r.pod("p: tcp")).reserve("n1")
-	c := r.begin(r.pod("p: tcp"))
-	if status := r.Filter(t.Context(), c.state, c.pod, r.info("n1")); status.Code() != fwk.Unschedulable {
-		t.Fatalf("a full node gives %v, so preemption would pass it over", status.Code())
-	}
-	cached, without := r.nodes.get("n1").view.Load(), r.info("n1").Snapshot()
-	r.must(without.RemovePod(logger, victim.pod))
-	if !c.fits(without) || c.fits(r.info("n1")) || r.nodes.get("n1").view.Load() != cached {
-		t.Error("removing a victim from a copy does not free its port there, or affects the real node")
-	}
-}
-
-func TestEditedRecordFreesNothing(t *testing.T) {
-	r := newRig(t, "7000")
-	pod := r.begin(r.pod("p: tcp")).reserve("n1").confirm()
-	r.fits("p: tcp")
-	wiped := pod.DeepCopy()
-	wiped.Annotations, wiped.ResourceVersion = nil, r.nextVersion()
-	r.must(r.cache.UpdatePod(logger, pod, wiped))
-	if r.fits("p: tcp") {
-		t.Error("the port of a running pod is free")
 	}
 }
 

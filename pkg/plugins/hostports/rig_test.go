@@ -24,6 +24,7 @@ import (
 	schedulermetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 	testingclock "k8s.io/utils/clock/testing"
 
+	"hostports.dev/scheduler/internal/scheduler/portcache"
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/pkg/podports"
@@ -169,6 +170,9 @@ func (c cycle) fits(info fwk.NodeInfo) bool {
 // fits reports whether a new pod with these requests passes Filter on n1.
 func (r *rig) fits(requests ...string) bool { return r.begin(r.pod(requests...)).fits(r.info("n1")) }
 
+// again starts another cycle with the same demand, and takes no snapshot.
+func (c cycle) again() { c.ports.Begin(c.state, portcache.CycleOf(c.state).Demand, c.args) }
+
 // reserve assumes the pod, as the scheduler does, and runs Reserve.
 func (c cycle) reserve(node string) cycle {
 	c.pod = c.pod.DeepCopy()
@@ -178,11 +182,9 @@ func (c cycle) reserve(node string) cycle {
 	return c
 }
 
-func (c cycle) port() int { return stateOf(c.state).ports[0].Port }
-
 // confirm tells the cache that the reserved pod is bound, and returns it.
 func (c cycle) confirm() *v1.Pod {
-	pod := c.bound(c.pod, c.pod.Spec.NodeName, stateOf(c.state).ports)
+	pod := c.bound(c.pod, c.pod.Spec.NodeName, portcache.CycleOf(c.state).Ports)
 	c.must(c.cache.AddPod(logger, pod))
 	return pod
 }

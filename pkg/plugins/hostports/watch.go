@@ -23,9 +23,9 @@ func (s *shared) watch(ctx context.Context, h handle) error {
 		switch {
 		case before == nil:
 		case after == nil || after.UID != before.UID:
-			s.podDeleted(before)
+			s.ports.PodLeft(before)
 		case after.Spec.NodeName != "" && isPreemptor(before) && podports.HasPorts(after):
-			// Room was being left for it, perhaps more than it took, or on another node.
+			// Other pods had to leave room for this nominee. It may have taken less, or gone to another node.
 			s.wake(ctx, h, "")
 		}
 	})))
@@ -34,7 +34,7 @@ func (s *shared) watch(ctx context.Context, h handle) error {
 		switch {
 		case before == nil:
 		case after == nil:
-			s.nodes.prune(s.nodeExists)
+			s.ports.Prune()
 		case !slices.Equal(before.Status.Addresses, after.Status.Addresses):
 			s.wake(ctx, h, "")
 		}
@@ -54,18 +54,6 @@ func isPreemptor(pod *v1.Pod) bool {
 		slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled })
 }
 
-func (s *shared) podDeleted(pod *v1.Pod) {
-	if pod.Spec.NodeName != "" && podports.HasPorts(pod) && s.nodeExists(pod.Spec.NodeName) {
-		s.nodes.get(pod.Spec.NodeName).podDeleted(pod)
-	}
-	s.nodes.unreserve(pod.UID)
-}
-
-func (s *shared) nodeExists(name string) bool {
-	_, err := s.nodeLister.Get(name)
-	return err == nil
-}
-
 // wake retries the unbound pods with ports, in one namespace or, given "", in all.
 // Profiles share the queue, so any profile's handle serves.
 func (s *shared) wake(ctx context.Context, h handle, namespace string) {
@@ -81,5 +69,13 @@ func (s *shared) wake(ctx context.Context, h handle, namespace string) {
 	}
 	if len(waiting) > 0 {
 		h.Activate(klog.FromContext(ctx), waiting)
+	}
+}
+
+// retryIfAddressesChanged closes a race. The handler above may wake a pod for a new address before
+// the scheduler's own has updated the node. The pod is then refused again, and no event follows.
+func (pl *HostPorts) retryIfAddressesChanged(ctx context.Context, pod *v1.Pod, seen *v1.Node) {
+	if live, err := pl.nodes.Get(seen.Name); err == nil && !slices.Equal(live.Status.Addresses, seen.Status.Addresses) {
+		pl.handle.Activate(klog.FromContext(ctx), map[string]*v1.Pod{pod.Name: pod})
 	}
 }

@@ -1,8 +1,11 @@
 package hostports
 
 import (
+	"fmt"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
 	schedulerconfigv1 "k8s.io/kubernetes/pkg/scheduler/apis/config/v1"
@@ -25,4 +28,17 @@ func addToScheme(s *runtime.Scheme) error {
 	s.AddKnownTypes(schedulerconfig.SchemeGroupVersion, &config.HostPortsArgs{})
 	s.AddTypeDefaultingFunc(&config.HostPortsArgs{}, func(args any) { args.(*config.HostPortsArgs).SetDefaults() })
 	return nil
+}
+
+func readArgs(object runtime.Object) (*config.HostPortsArgs, error) {
+	args := &config.HostPortsArgs{}
+	if object != nil {
+		given, ok := object.(*config.HostPortsArgs)
+		if !ok {
+			return nil, fmt.Errorf("want args of type HostPortsArgs, got %T", object)
+		}
+		args = given.DeepCopy()
+	}
+	args.SetDefaults()
+	return args, args.Validate(field.NewPath("args")).ToAggregate()
 }

@@ -9,12 +9,16 @@ import (
 	"hostports.dev/scheduler/pkg/portset"
 )
 
-// Glance sums a node up in less than a cache line. It can only say that a demand
-// surely fits, and leaves to Fit the tight nodes, those that narrow a pool, and pools
-// with a node selector. The zero value fits nothing.
+// summary sums a node up in less than a cache line. It can prove that a demand fits, but never
+// that it does not. Tight nodes and those that narrow a pool need the full check, as does the zero value.
+type summary = Glance
+
+// Glance is the summary of a node that the scheduler's cache keeps.
+//
+// Deprecated: It is an internal shortcut. Use [Node.Fit], which takes it too.
 type Glance struct {
 	residues     residues // of the ports that are held or closed
-	ports, runs  int32    // at least as many as those, and the ranges that they form
+	ports, runs  int32    // upper bounds on how many those are, and on how many ranges they form
 	addressTypes uint8
 	forwarding   bool
 	usable       bool // no annotation is unreadable, and none narrows a pool
@@ -34,12 +38,12 @@ func (b *residues) add(r portset.Range) {
 
 func (b *residues) meet(o *residues) bool { return b[0]&o[0]|b[1]&o[1]|b[2]&o[2]|b[3]&o[3] != 0 }
 
-func (g *Glance) add(sets ...portset.Set) {
+func (s *summary) add(sets ...portset.Set) {
 	for _, set := range sets {
 		for _, r := range set.Ranges() {
-			g.residues.add(r)
-			g.ports += int32(r.Len())
-			g.runs++
+			s.residues.add(r)
+			s.ports += int32(r.Len())
+			s.runs++
 		}
 	}
 }
@@ -54,21 +58,21 @@ func addressTypes(has func(v1.NodeAddressType) bool) (bits uint8) {
 	return bits
 }
 
-func (n *Node) takeGlance() {
-	c, g := n.Config, &n.glance
+func (n *Node) summarize() {
+	c, s := n.Config, &n.summary
 	if c == nil || c.Reserved.Err != nil || c.Listening.Err != nil || c.AddressErr != nil || len(c.Excluded) > 0 {
 		return
 	}
-	g.usable, g.forwarding = true, c.Forwarding
-	g.addressTypes = addressTypes(func(kind v1.NodeAddressType) bool { return c.HasAddress([]v1.NodeAddressType{kind}) })
-	g.add(n.held.protocolSets[:]...)
-	g.add(c.Reserved.Set, c.Listening.Set)
+	s.usable, s.forwarding = true, c.Forwarding
+	s.addressTypes = addressTypes(func(kind v1.NodeAddressType) bool { return c.HasAddress([]v1.NodeAddressType{kind}) })
+	s.add(n.held.protocolSets[:]...)
+	s.add(c.Reserved.Set, c.Listening.Set)
 }
 
 // measure works out how much may be in the way of p's wants before they might not
 // fit. Lined up in the pool's longest range, each want takes at most its count and
 // its alignment, and each run in the way wastes at most a gap too short for one.
-func (p *poolDemand) measure(own *Glance) {
+func (p *poolDemand) measure(own *summary) {
 	for _, r := range p.Ports.Ranges() {
 		p.slack = max(p.slack, r.Len())
 	}
@@ -79,13 +83,17 @@ func (p *poolDemand) measure(own *Glance) {
 	p.slack -= p.cost(own)
 }
 
-func (p *poolDemand) cost(g *Glance) int { return int(g.ports) + int(g.runs)*p.wastePerRun }
+func (p *poolDemand) cost(s *summary) int { return int(s.ports) + int(s.runs)*p.wastePerRun }
 
 // Glance returns the node's summary.
-func (n *Node) Glance() Glance { return n.glance }
+//
+// Deprecated: Use [Node.Fit].
+func (n *Node) Glance() Glance { return n.summary }
 
-// SurelyFits reports true only if Fit, without rivals, would accept the demand.
-func (g *Glance) SurelyFits(d *Demand) bool { return !d.selectsNodes && g.hasRoom(d) }
+// SurelyFits reports true only if Fit, without nominees, would accept the demand.
+//
+// Deprecated: Use [Node.Fit].
+func (s *Glance) SurelyFits(d *Demand) bool { return !d.selectsNodes && s.hasRoom(d) }
 
 func (n *Node) surelyFits(d *Demand) bool {
 	for i := range d.pools {
@@ -93,21 +101,21 @@ func (n *Node) surelyFits(d *Demand) bool {
 			return false
 		}
 	}
-	return n.glance.hasRoom(d)
+	return n.summary.hasRoom(d)
 }
 
-func (g *Glance) hasAddress(d *Demand) bool { return g.addressTypes&d.glance.addressTypes != 0 }
+func (s *summary) hasAddress(d *Demand) bool { return s.addressTypes&d.summary.addressTypes != 0 }
 
 // hasRoom leaves out the pools' node selectors, which need the node's labels.
-func (g *Glance) hasRoom(d *Demand) bool {
-	if !g.usable || g.residues.meet(&d.glance.residues) {
+func (s *summary) hasRoom(d *Demand) bool {
+	if !s.usable || s.residues.meet(&d.summary.residues) {
 		return false
 	}
-	if len(d.pools) > 0 && (!g.hasAddress(d) || d.noForwarding != nil && !g.forwarding) {
+	if len(d.pools) > 0 && (!s.hasAddress(d) || d.noForwarding != nil && !s.forwarding) {
 		return false
 	}
 	for i := range d.pools {
-		if p := &d.pools[i]; p.cost(g) > p.slack {
+		if p := &d.pools[i]; p.cost(s) > p.slack {
 			return false
 		}
 	}

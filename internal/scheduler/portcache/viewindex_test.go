@@ -1,4 +1,4 @@
-package hostports
+package portcache
 
 import (
 	"testing"
@@ -7,9 +7,9 @@ import (
 	"pgregory.net/rapid"
 )
 
-func TestViewSlotIsOneCacheLine(t *testing.T) {
-	if size := unsafe.Sizeof(viewSlot{}); size > 64 {
-		t.Errorf("a slot has %d bytes", size)
+func TestBucketIsOneCacheLine(t *testing.T) {
+	if size := unsafe.Sizeof(bucket{}); size > 64 {
+		t.Errorf("a bucket has %d bytes", size)
 	}
 }
 
@@ -31,8 +31,8 @@ func TestViewIndexHasOnlyCurrentViews(t *testing.T) {
 			}
 			x.update()
 			surplus := 0
-			for _, slot := range x.slots {
-				if slot.view != nil {
+			for _, bucket := range x.buckets {
+				if bucket.view != nil {
 					surplus++
 				}
 			}
@@ -42,7 +42,7 @@ func TestViewIndexHasOnlyCurrentViews(t *testing.T) {
 				}
 			}
 			if surplus != 0 {
-				t.Fatalf("%d slots have a view that is outdated or cannot be found", surplus)
+				t.Fatalf("%d buckets have a view that is outdated or cannot be found", surplus)
 			}
 		}
 	})
@@ -68,15 +68,16 @@ func TestViewIndexFindsNearlyEveryNodeAsTheClusterGrows(t *testing.T) {
 	}
 }
 
-// Filter may still be at work on a node when it is deleted.
+// Fit may still be at work on a node when it is deleted.
 func TestPrunedNodeLeavesNoView(t *testing.T) {
 	r := newRig(t, "7000")
 	r.fits("p: tcp")
-	n := r.nodes.get("n1")
-	r.nodes.prune(func(string) bool { return false })
-	n.index(r.info("n1"), true)
-	r.nodes.views.update()
-	if r.nodes.views.find(r.info("n1").GetGeneration()) != nil {
+	n := r.node("n1")
+	r.removeNode("n1")
+	r.Prune()
+	n.buildView(r.info("n1"), true)
+	r.views.update()
+	if r.views.find(r.info("n1").GetGeneration()) != nil {
 		t.Error("the index keeps a view that nothing will remove")
 	}
 }

@@ -1,0 +1,180 @@
+// Package portcache owns all that the scheduler knows about each node's host ports.
+//
+// What bound pods hold is derived from the scheduler's own NodeInfo and cached by its
+// generation, because a ledger fed by an informer would race the scheduler's handlers.
+// Three things cannot be derived again: reservations, the first valid record of each
+// pod, and the history that ranks free ports.
+//
+// # Who writes what
+//
+//	Begin      the scheduling goroutine   latest, the view index's buckets
+//	Fit        many goroutines at once    a node's view and pod entries
+//	Reserve    the scheduling goroutine   reservations, a node's pod entries and history
+//	Unreserve  that or a binding one      reservations, a node's view
+//	PodLeft    the pod handler            the same, a node's pod entries and history
+//	Prune      the node handler           the set of nodes
+//
+// Locks are taken in the order Cache.mu, node.mu, viewIndex.mu. What Begin writes is
+// read without a lock, so Begin must not run beside a Fit or another Begin.
+package portcache
+
+import (
+	"errors"
+	"math"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/clock"
+
+	"hostports.dev/scheduler/internal/nominee"
+	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/pkg/apis/config"
+	"hostports.dev/scheduler/pkg/podports"
+)
+
+// Sources is how the cache reads the scheduler that it serves.
+type Sources struct {
+	Clock clock.PassiveClock
+	// NodeInfo returns a node from the snapshot of the current scheduling cycle.
+	NodeInfo func(name string) (fwk.NodeInfo, error)
+	// NodeExists asks the node informer, so it may be called outside a cycle.
+	NodeExists func(name string) bool
+	// Demand returns a nominee's demand under its own profile, or nil if it has none there.
+	Demand func(*v1.Pod) *allocator.Demand
+}
+
+// Cache serves all the profiles of one scheduler.
+type Cache struct {
+	sources     Sources
+	keepHistory time.Duration
+
+	// latest saves Fit reading the cycle state, which would take longer than all else that it does.
+	latest      *Cycle
+	latestState fwk.CycleState
+	views       viewIndex
+	nodes       sync.Map // name -> *node
+
+	// mu is held to add or drop a reservation, and to drop a node.
+	mu         sync.Mutex
+	reservedOn map[types.UID]*node
+}
+
+// New returns an empty cache.
+func New(sources Sources) *Cache {
+	return &Cache{sources: sources, reservedOn: map[types.UID]*node{}}
+}
+
+// KeepHistory makes nodes remember a freed port for at least this long. Call it with
+// each profile's reuse delay, before scheduling starts.
+func (c *Cache) KeepHistory(delay time.Duration) { c.keepHistory = max(c.keepHistory, delay) }
+
+const stateKey fwk.StateKey = config.PluginName
+
+// Cycle is one attempt to schedule a pod with ports.
+type Cycle struct {
+	Demand *allocator.Demand
+	args   *config.HostPortsArgs
+
+	// Reserve sets the rest.
+	Node      string
+	Ports     []podports.Assigned
+	Addresses podports.Addresses
+}
+
+// Clone shares the cycle: clones only go through Fit, which does not change it.
+func (c *Cycle) Clone() fwk.StateData { return c }
+
+// CycleOf returns the cycle that Begin stored in state, or nil.
+func CycleOf(state fwk.CycleState) *Cycle {
+	data, _ := state.Read(stateKey) // fails only if there is none
+	cycle, _ := data.(*Cycle)
+	return cycle
+}
+
+// Begin starts the cycle of a pod with this demand, in a profile with these arguments.
+func (c *Cache) Begin(state fwk.CycleState, demand *allocator.Demand, args *config.HostPortsArgs) {
+	c.latest, c.latestState = &Cycle{Demand: demand, args: args}, state
+	state.Write(stateKey, c.latest)
+	c.views.update()
+}
+
+// Fit returns nil if the cycle's demand fits beside the pods in info, nominees included.
+// A simulation changes a NodeInfo but not its generation, so it bypasses the cached views.
+func (c *Cache) Fit(state fwk.CycleState, info fwk.NodeInfo, simulated bool) (*allocator.Refusal, error) {
+	cycle := c.latest
+	if state != c.latestState {
+		if cycle = CycleOf(state); cycle == nil {
+			return nil, errors.New(config.PluginName + " has no state for the pod: its PreFilter did not run")
+		}
+	}
+	// A cached view has no nominees: adding one gives the copy a new generation.
+	if b := c.views.find(info.GetGeneration()); b != nil && !simulated {
+		if b.summary.SurelyFits(cycle.Demand) { //nolint:staticcheck // deprecated for all callers but this one
+			return nil, nil
+		}
+		return b.view.Fit(cycle.Demand, nil), nil
+	}
+	n := c.node(info.Node().Name)
+	if v := n.view.Load(); v != nil && v.generation == info.GetGeneration() && !simulated {
+		return v.Fit(cycle.Demand, nil), nil
+	}
+	v := n.buildView(info, !simulated && c.isCurrent(info))
+	return v.Fit(cycle.Demand, c.nominees(outranked, info.GetPods())), nil
+}
+
+// isCurrent tells the snapshot's own NodeInfo from a copy to which preemption or
+// nomination has added or removed pods.
+func (c *Cache) isCurrent(info fwk.NodeInfo) bool {
+	current, err := c.sources.NodeInfo(info.Node().Name)
+	return err == nil && current.GetGeneration() == info.GetGeneration()
+}
+
+// PodLeft notes that a pod was deleted or has finished. It ends the pod's reservation and
+// starts its ports' reuse delay. A bound pod's ports stay held until it leaves the NodeInfo.
+func (c *Cache) PodLeft(pod *v1.Pod) {
+	if name := pod.Spec.NodeName; name != "" && podports.HasPorts(pod) && c.sources.NodeExists(name) {
+		c.node(name).podLeft(pod)
+	}
+	c.Unreserve(pod.UID)
+}
+
+// Prune drops the nodes that no longer exist, unless a bind to them is in flight.
+func (c *Cache) Prune() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, n := range c.nodes.Range {
+		if n := n.(*node); len(n.reservations) == 0 && !c.sources.NodeExists(name.(string)) {
+			c.nodes.Delete(name)
+			n.mu.Lock()
+			n.setView(nil)
+			n.pruned = true
+			n.mu.Unlock()
+		}
+	}
+}
+
+func (c *Cache) node(name string) *node {
+	n, ok := c.nodes.Load(name)
+	if !ok {
+		n, _ = c.nodes.LoadOrStore(name, &node{cache: c, history: allocator.History{Seed: rand.Uint32()}})
+	}
+	return n.(*node)
+}
+
+// outranked stands for the pod in Fit, where the framework has already chosen which
+// nominees to add to the NodeInfo, and so all of them count.
+var outranked = &v1.Pod{Spec: v1.PodSpec{Priority: new(int32(math.MinInt32))}}
+
+// nominees returns the demands of those candidates for which pod must leave room.
+func (c *Cache) nominees(pod *v1.Pod, candidates []fwk.PodInfo) (demands []*allocator.Demand) {
+	for _, candidate := range candidates {
+		if demand := nominee.Demand(pod, candidate.GetPod(), c.sources.Demand); demand != nil {
+			demands = append(demands, demand)
+		}
+	}
+	return demands
+}

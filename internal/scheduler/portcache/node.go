@@ -1,0 +1,161 @@
+package portcache
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"hostports.dev/scheduler/internal/holdings"
+	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/pkg/nodeconfig"
+	"hostports.dev/scheduler/pkg/podports"
+)
+
+// node is the state of one node. It points to no Pod or Node, so it never keeps an outdated one in memory.
+type node struct {
+	cache *Cache
+	view  atomic.Pointer[view] // written under mu
+
+	mu            sync.Mutex
+	config        *nodeconfig.Config
+	configVersion string
+	pods          []podEntry
+	reservations  []reservation // written under Cache.mu as well
+	history       allocator.History
+	pruned        bool // a view that was cached now would never be removed
+}
+
+// view is the ports of one generation of a NodeInfo. It is never changed.
+type view struct {
+	generation int64
+	allocator.Node
+}
+
+// podEntry saves parsing a pod again each time that its node changes.
+type podEntry struct {
+	uid      types.UID
+	version  string
+	holdings []podports.Holding
+	// final is set once a valid record has been read. The pod's processes have those
+	// ports whatever is done to its annotations afterwards.
+	final    bool
+	released bool // the holdings are in the node's history
+}
+
+// scratch spares read its largest allocation.
+var scratch = sync.Pool{New: func() any { return new([]podports.Holding) }}
+
+// buildView reads a NodeInfo, and caches the result if it is the snapshot's current one.
+func (n *node) buildView(info fwk.NodeInfo, current bool) *view {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if current {
+		n.syncEntries(info.GetPods())
+	}
+	v := &view{info.GetGeneration(), n.read(info, "", nil)}
+	if current {
+		n.setView(v)
+	}
+	return v
+}
+
+// podLeft starts the reuse delay now, since no cycle may look at the node for a long time.
+func (n *node) podLeft(pod *v1.Pod) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if i := slices.IndexFunc(n.pods, func(e podEntry) bool { return e.uid == pod.UID }); i >= 0 && n.pods[i].final {
+		n.pods[i].released = true
+		n.release(n.pods[i].holdings)
+	} else {
+		held, _ := holdings.Of(pod)
+		n.release(held)
+	}
+}
+
+// The methods below need n.mu to be held.
+
+// setView caches a view, or with nil forgets the last one.
+func (n *node) setView(v *view) {
+	if old := n.view.Load(); old != v && !n.pruned {
+		n.view.Store(v)
+		n.cache.views.replace(old, v)
+	}
+}
+
+// syncEntries leaves one entry for each pod. The pods that have gone start their
+// reuse delay here, if the snapshot has seen them go before PodLeft has.
+func (n *node) syncEntries(pods []fwk.PodInfo) {
+	n.pods = slices.Grow(n.pods, max(0, len(pods)-len(n.pods)))
+	for i, info := range pods {
+		if uid := info.GetPod().UID; !n.moveEntry(uid, i) {
+			n.pods = slices.Insert(n.pods, i, podEntry{uid: uid})
+		}
+	}
+	for _, gone := range n.pods[len(pods):] {
+		if !gone.released {
+			n.release(gone.holdings)
+		}
+	}
+	n.pods = slices.Delete(n.pods, len(pods), len(n.pods))
+}
+
+// moveEntry looks for a pod's entry from index i on, and moves it to i. That keeps the
+// entries in the order of the last NodeInfo, so nearly every search ends at its first step.
+func (n *node) moveEntry(uid types.UID, i int) (found bool) {
+	for j := i; j < len(n.pods); j++ {
+		if n.pods[j].uid == uid {
+			if j != i {
+				n.pods[i], n.pods[j] = n.pods[j], n.pods[i]
+			}
+			return true
+		}
+	}
+	return false
+}
+
+// read returns the node as it is with the bound and assumed pods in info, other than
+// the pod except, and with the extra holdings.
+func (n *node) read(info fwk.NodeInfo, except types.UID, extra []podports.Holding) allocator.Node {
+	held := scratch.Get().(*[]podports.Holding)
+	defer scratch.Put(held)
+	*held = append((*held)[:0], extra...)
+	next := 0
+	for _, podInfo := range info.GetPods() {
+		if pod := podInfo.GetPod(); pod.Spec.NodeName != "" && pod.UID != except {
+			entry := &podEntry{}
+			if n.moveEntry(pod.UID, next) {
+				entry = &n.pods[next]
+				next++
+			}
+			*held = append(*held, n.heldBy(pod, entry)...)
+		}
+	}
+	if version := info.Node().ResourceVersion; n.config == nil || n.configVersion != version {
+		n.config, n.configVersion = nodeconfig.New(info.Node()), version
+	}
+	return allocator.NewNode(n.config, *held)
+}
+
+// heldBy returns the reservation of an assumed pod, or what a bound one holds.
+func (n *node) heldBy(pod *v1.Pod, entry *podEntry) []podports.Holding {
+	for i := range n.reservations {
+		if r := &n.reservations[i]; r.isFor(pod) {
+			*entry = podEntry{uid: pod.UID}
+			return r.holdings
+		}
+	}
+	if !entry.final && entry.version != pod.ResourceVersion {
+		held, err := holdings.Of(pod)
+		*entry = podEntry{uid: pod.UID, version: pod.ResourceVersion, holdings: held, final: err == nil}
+	}
+	return entry.holdings
+}
+
+// release starts the reuse delay of ports that have been freed.
+func (n *node) release(freed []podports.Holding) {
+	n.history.Release(freed, n.cache.sources.Clock.Now(), n.cache.keepHistory)
+}

@@ -1,0 +1,142 @@
+package hostports
+
+import (
+	"context"
+	"sync/atomic"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/informers"
+	listers "k8s.io/client-go/listers/core/v1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/utils/clock"
+
+	"hostports.dev/scheduler/internal/scheduler/livepools"
+	"hostports.dev/scheduler/internal/scheduler/metrics"
+	"hostports.dev/scheduler/internal/scheduler/monitor"
+	"hostports.dev/scheduler/internal/scheduler/podindex"
+	"hostports.dev/scheduler/internal/scheduler/portcache"
+	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/pkg/apis/config"
+	"hostports.dev/scheduler/pkg/pools"
+	"hostports.dev/scheduler/pkg/portset"
+)
+
+// Options adjust the plugin to the command that hosts it. The zero value is valid.
+type Options struct {
+	// Leader returns this process's identity as the lease holder, or an error once
+	// it may have lost the lease. If it is set, binds stop at that error.
+	Leader func() (string, error)
+	// Announce tells a pod that has just been bound its ports, given as text. The
+	// default is an event of its own, HostPortsAssigned, which costs one more write.
+	Announce func(pod *v1.Pod, ports string)
+	// Clock times the reuse delay. The default is the real one.
+	Clock clock.PassiveClock
+}
+
+// NewFactory returns the plugin's factory. The profiles that it builds for one
+// scheduler see each other's reservations.
+func NewFactory(options Options) frameworkruntime.PluginFactory {
+	var common *shared
+	return func(ctx context.Context, object runtime.Object, h handle) (_ plugin, err error) {
+		args, err := readArgs(object)
+		if err != nil {
+			return nil, err
+		}
+		if common == nil || common.informers != h.SharedInformerFactory() {
+			if common, err = newShared(ctx, options, h); err != nil {
+				return nil, err
+			}
+		}
+		return common.addProfile(ctx, args, h)
+	}
+}
+
+// shared is what the profiles of one scheduler have in common.
+type shared struct {
+	Options
+	informers  informers.SharedInformerFactory
+	ports      *portcache.Cache
+	pods       podindex.Index
+	nodes      listers.NodeLister
+	namespaces listers.NamespaceLister
+	monitor    *monitor.Monitor
+	// profiles is complete before scheduling starts, and not changed afterwards.
+	profiles map[string]*HostPorts
+	// scheduling is set by the first PreFilter, before it reads anything.
+	scheduling atomic.Bool
+}
+
+func newShared(ctx context.Context, options Options, h handle) (_ *shared, err error) {
+	metrics.Register()
+	if options.Clock == nil {
+		options.Clock = clock.RealClock{}
+	}
+	if options.Announce == nil {
+		options.Announce = func(pod *v1.Pod, ports string) {
+			h.EventRecorder().Eventf(pod, nil, v1.EventTypeNormal, "HostPortsAssigned", "Binding", "Assigned host ports %s", ports)
+		}
+	}
+	core := h.SharedInformerFactory().Core().V1()
+	s := &shared{
+		Options:    options,
+		informers:  h.SharedInformerFactory(),
+		nodes:      core.Nodes().Lister(),
+		namespaces: core.Namespaces().Lister(),
+		profiles:   map[string]*HostPorts{},
+	}
+	s.ports = portcache.New(portcache.Sources{
+		Clock: options.Clock, NodeExists: s.nodeExists, Demand: s.nomineeDemand,
+		NodeInfo: func(name string) (fwk.NodeInfo, error) { return h.SnapshotSharedLister().NodeInfos().Get(name) },
+	})
+	if s.pods, err = podindex.Add(core.Pods().Informer()); err != nil {
+		return nil, err
+	}
+	s.monitor = monitor.New(s.informers, s.pods, h.EventRecorder())
+	go s.monitor.Run(ctx)
+	return s, s.watch(ctx, h)
+}
+
+func (s *shared) addProfile(ctx context.Context, args *config.HostPortsArgs, h handle) (*HostPorts, error) {
+	pl := &HostPorts{shared: s, handle: h, profile: profileName(h), args: args}
+	report := monitor.Profile{Name: pl.profile}
+	if args.PoolSource == config.PoolSourceAPI {
+		live, err := livepools.New(ctx, h.KubeConfig(), s.informers, portset.MustParse(*args.NodePortRange), func() { s.wake(ctx, h, "") })
+		if err != nil {
+			return nil, err
+		}
+		pl.pools, report.Live = live.Table, live
+	} else {
+		table, err := pools.FromConfig(args.Pools)
+		if err != nil {
+			return nil, err
+		}
+		for _, pool := range table.Serving() {
+			if warning := pool.Warning(); warning != "" {
+				klog.FromContext(ctx).Info("Warning: "+warning, "profile", pl.profile, "pool", pool.Name)
+			}
+		}
+		pl.pools = func() *pools.Table { return table }
+	}
+	report.Pools = pl.pools
+	s.monitor.Add(report)
+	s.ports.KeepHistory(args.ReuseDelay.Duration)
+	s.profiles[pl.profile] = pl
+	metrics.Rollbacks.WithLabelValues(pl.profile).Add(0)
+	return pl, nil
+}
+
+// nomineeDemand returns nil if the pod's own profile lacks the plugin, or refuses the pod's requests.
+func (s *shared) nomineeDemand(pod *v1.Pod) (demand *allocator.Demand) {
+	if profile, ok := s.profiles[pod.Spec.SchedulerName]; ok {
+		demand, _ = profile.demand(pod)
+	}
+	return demand
+}
+
+func (s *shared) nodeExists(name string) bool {
+	_, err := s.nodes.Get(name)
+	return err == nil
+}

@@ -48,4 +48,4 @@ fuzz: ## Fuzz the range, request and record parsers, each for FUZZTIME
 	go test -run '^$$' -fuzz '^FuzzParseRecord$$' -fuzztime $(FUZZTIME) ./pkg/podports
 
 test-race: ## Run the scheduler's unit and integration tests under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -vet=off -timeout 40m ./pkg/allocator ./pkg/plugins/... ./internal/scheduler/... ./test/integration
+	CGO_ENABLED=1 go test -race -vet=off -timeout 40m ./pkg/allocator ./pkg/plugins/... ./internal/scheduler/... ./internal/informer ./test/integration

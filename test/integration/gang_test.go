@@ -2,6 +2,7 @@ package integration
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -10,6 +11,8 @@ import (
 	"k8s.io/apiserver/pkg/util/feature"
 	featuretesting "k8s.io/component-base/featuregate/testing"
 	"k8s.io/kubernetes/pkg/features"
+
+	"hostports.dev/scheduler/test/testenv"
 )
 
 func startWithGangs(t *testing.T, ports string) env {
@@ -54,8 +57,18 @@ func TestGangThatFailsHoldsNothing(t *testing.T) {
 	holder := e.binds(e.pod("holder", "p: tcp,port=7003"))
 	rollbacks := e.metric("hostports_rollbacks_total")
 	workers := e.gang("job", e.workers(4, "p: tcp")...)
+	// The simulation gives three workers a port, and refuses the fourth.
+	refused := 0
 	for _, worker := range workers {
-		cluster.Pending(t, worker, " ")
+		switch why := testenv.WhyPending(cluster.Pending(t, worker, " ")); {
+		case strings.Contains(why, exhausted):
+			refused++
+		case !strings.Contains(why, "minCount (4) cannot be satisfied: 3 scheduled"):
+			t.Errorf("pod %s waits with %q", worker.Name, why)
+		}
+	}
+	if refused != 1 {
+		t.Errorf("%d workers were refused a port, want 1", refused)
 	}
 	whole := e.gets(e.binds(e.pod("whole", "p: tcp,count=3")), 7000)
 	if got := e.metric("hostports_rollbacks_total"); got != rollbacks {

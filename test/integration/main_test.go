@@ -174,8 +174,8 @@ func (e env) gets(pod *v1.Pod, want int) *v1.Pod {
 
 const exhausted = "didn't have enough free ports in pool"
 
-// metric sums the series of that name that have the labels, given as pairs.
-func (e env) metric(name string, pairs ...string) (sum float64) {
+// series sums the series of that name that have the labels, given as pairs.
+func (e env) series(name string, pairs ...string) (sum float64, found bool) {
 	e.Helper()
 	labels := map[string]string{}
 	for i := 0; i < len(pairs); i += 2 {
@@ -186,18 +186,36 @@ func (e env) metric(name string, pairs ...string) (sum float64) {
 	for _, family := range families {
 		for _, m := range family.GetMetric() {
 			if family.GetName() == name && testutil.LabelsMatch(m, labels) {
-				sum += m.GetGauge().GetValue() + m.GetCounter().GetValue()
+				sum, found = sum+m.GetGauge().GetValue()+m.GetCounter().GetValue(), true
 			}
 		}
 	}
+	return sum, found
+}
+
+// metric is series for a counter, which is 0 until it is first used.
+func (e env) metric(name string, pairs ...string) float64 {
+	e.Helper()
+	sum, _ := e.series(name, pairs...)
 	return sum
 }
 
+// awaitMetric waits for the series to exist and to have this sum.
 func (e env) awaitMetric(want float64, name string, pairs ...string) {
 	e.Helper()
 	testenv.Eventually(e, func() error {
-		if got := e.metric(name, pairs...); got != want {
-			return fmt.Errorf("%s%v is %v, want %v", name, pairs, got, want)
+		if got, found := e.series(name, pairs...); got != want {
+			return fmt.Errorf("%s%v is %v (exported: %v), want %v", name, pairs, got, found, want)
+		}
+		return nil
+	})
+}
+
+func (e env) awaitNoMetric(name string, pairs ...string) {
+	e.Helper()
+	testenv.Eventually(e, func() error {
+		if _, found := e.series(name, pairs...); found {
+			return fmt.Errorf("%s%v is still exported", name, pairs)
 		}
 		return nil
 	})

@@ -33,7 +33,8 @@ type Profile struct {
 	Name  string
 	Pools func() *pools.Table
 	// Live is set if the pools are HostPortPool objects.
-	Live *livepools.Source
+	Live    *livepools.Source
+	Waiting *Waiting
 }
 
 // Monitor reports for all the profiles of one scheduler.
@@ -127,9 +128,9 @@ func (m *Monitor) Report(ctx context.Context) {
 	metrics.Clashes.Set(float64(clashing))
 	metrics.UnreadableRecords.Set(float64(unreadable))
 
-	waiting, statusWritten := m.pods.Unbound(), false
+	statusWritten := false
 	for _, profile := range profiles {
-		reportWaiting(profile.Name, waiting)
+		profile.Waiting.report(profile.Name, m.pods, m.surveys)
 		if profile.Live != nil && !profile.Live.HasSynced() {
 			continue
 		}

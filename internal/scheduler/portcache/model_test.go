@@ -30,6 +30,9 @@ func TestCacheAgreesWithAFreshReading(t *testing.T) {
 	m := &model{rig: newRig(t, "7000-7007"), Rand: rand.New(rand.NewPCG(*seed, 0)), reserved: map[*v1.Pod][]podports.Holding{}, tally: map[string]int{}}
 	for m.events < *events {
 		m.background()
+		for range m.IntN(4) {
+			m.filterPod() // leaves the nodes unchanged, so that the next cycle finds their views
+		}
 		if m.IntN(8) == 0 {
 			m.scheduleGang()
 		} else {
@@ -107,7 +110,7 @@ func (m *model) newPod() *v1.Pod {
 // background runs some of the events that do not wait for a scheduling cycle to end.
 func (m *model) background() {
 	for range m.IntN(6) {
-		pick(m, m.confirmOne, m.confirmOne, m.rollBackOne, m.deleteAssumed, m.deleteBound, m.deleteBound, m.addForeign, m.updateBound, m.changeNode, m.runPending, m.runPending, m.runPending, m.runPending)()
+		pick(m, m.confirmOne, m.confirmOne, m.rollBackOne, m.deleteAssumed, m.deleteBound, m.addForeign, m.updateBound, m.changeNode, m.runPending, m.runPending, m.runPending, m.runPending)()
 	}
 	m.clock.Step(time.Duration(m.IntN(10)) * time.Second)
 }
@@ -247,7 +250,7 @@ func (m *model) someNodes() (infos []fwk.NodeInfo) {
 	return infos
 }
 
-func (m *model) schedulePod() {
+func (m *model) filterPod() (attempt, []fwk.NodeInfo) {
 	a, infos := m.begin(m.newPod()), m.someNodes()
 	for _, info := range infos {
 		if m.IntN(4) == 0 {
@@ -260,6 +263,11 @@ func (m *model) schedulePod() {
 			m.check("preemption", a, without, false)
 		}
 	}
+	return a, infos
+}
+
+func (m *model) schedulePod() {
+	a, infos := m.filterPod()
 	if len(infos) == 0 {
 		return
 	}

@@ -101,7 +101,8 @@ func newShared(ctx context.Context, options Options, h handle) (_ *shared, err e
 
 func (s *shared) addProfile(ctx context.Context, args *config.HostPortsArgs, h handle) (*HostPorts, error) {
 	pl := &HostPorts{shared: s, handle: h, profile: profileName(h), args: args}
-	report := monitor.Profile{Name: pl.profile}
+	pl.waiting = &monitor.Waiting{Demand: pl.demand}
+	report := monitor.Profile{Name: pl.profile, Waiting: pl.waiting}
 	if args.PoolSource == config.PoolSourceAPI {
 		live, err := livepools.New(ctx, h.KubeConfig(), s.informers, portset.MustParse(*args.NodePortRange), func() { s.wake(ctx, h, "") })
 		if err != nil {

@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"hostports.dev/scheduler/internal/scheduler/portcache"
 	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/podports"
 )
@@ -38,6 +39,17 @@ func (pl *HostPorts) Filter(ctx context.Context, state fwk.CycleState, pod *v1.P
 		pl.retryIfAddressesChanged(ctx, pod, info.Node())
 	}
 	return reject(refusal)
+}
+
+// PostFilter tells the monitor why no node took the pod. It changes nothing in scheduling.
+func (pl *HostPorts) PostFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod, statuses nodeStatuses) (*postFilterResult, *fwk.Status) {
+	nodes, err := pl.handle.SnapshotSharedLister().NodeInfos().List()
+	if cycle := portcache.CycleOf(state); cycle != nil && err == nil {
+		pl.waiting.Note(pod, cycle.Demand, nodes, statuses.Get)
+	} else {
+		pl.waiting.Forget(pod)
+	}
+	return nil, fwk.NewStatus(fwk.Unschedulable)
 }
 
 // reject returns a new status each time, because the framework writes to it.

@@ -17,6 +17,7 @@ import (
 var (
 	_ fwk.PreFilterPlugin   = &HostPorts{}
 	_ fwk.FilterPlugin      = &HostPorts{}
+	_ fwk.PostFilterPlugin  = &HostPorts{}
 	_ fwk.ReservePlugin     = &HostPorts{}
 	_ fwk.BindPlugin        = &HostPorts{}
 	_ fwk.EnqueueExtensions = &HostPorts{}
@@ -28,6 +29,8 @@ type (
 	plugin              = fwk.Plugin
 	preFilterResult     = fwk.PreFilterResult
 	preFilterExtensions = fwk.PreFilterExtensions
+	postFilterResult    = fwk.PostFilterResult
+	nodeStatuses        = fwk.NodeToStatusReader
 )
 
 const (

@@ -12,6 +12,7 @@ import (
 var (
 	_ framework.PreFilterPlugin   = &HostPorts{}
 	_ framework.FilterPlugin      = &HostPorts{}
+	_ framework.PostFilterPlugin  = &HostPorts{}
 	_ framework.ReservePlugin     = &HostPorts{}
 	_ framework.BindPlugin        = &HostPorts{}
 	_ framework.EnqueueExtensions = &HostPorts{}
@@ -22,6 +23,8 @@ type (
 	plugin              = framework.Plugin
 	preFilterResult     = framework.PreFilterResult
 	preFilterExtensions = framework.PreFilterExtensions
+	postFilterResult    = framework.PostFilterResult
+	nodeStatuses        = framework.NodeToStatusReader
 )
 
 // Plugins can register only for the events of all pods; the hints tell them apart.

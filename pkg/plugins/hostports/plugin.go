@@ -9,6 +9,7 @@ package hostports
 import (
 	v1 "k8s.io/api/core/v1"
 
+	"hostports.dev/scheduler/internal/scheduler/monitor"
 	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/podports"
@@ -26,6 +27,7 @@ type HostPorts struct {
 	profile string
 	args    *config.HostPortsArgs
 	pools   func() *pools.Table
+	waiting *monitor.Waiting
 }
 
 // Name returns the plugin's name.

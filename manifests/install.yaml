@@ -360,6 +360,20 @@ spec:
       status: {}
 
 ---
+# Source: hostport-scheduler/templates/agent-check.yaml
+# Lets the scheduler ask whether a node's agent runs, and withdraw the node's
+# label if it does not. The policy below keeps it from any other change.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: hostport-agent-check
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.2.0"
+rules:
+- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+
+---
 # Source: hostport-scheduler/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -408,6 +422,19 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [get, list, watch]}
+
+---
+# Source: hostport-scheduler/templates/agent-check.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: hostport-agent-check
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.2.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hostport-agent-check}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:serviceaccount:kube-system:hostport-scheduler"}
 
 ---
 # Source: hostport-scheduler/templates/rbac.yaml
@@ -633,6 +660,36 @@ metadata:
     app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: defaults.hostports.dev
+
+---
+# Source: hostport-scheduler/templates/agent-check.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: agent-check.hostports.dev
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+  matchConditions:
+  # A user who may update nodes has that right from elsewhere, and keeps it.
+  - name: from-the-scheduler
+    expression: >-
+      request.userInfo.username == "system:serviceaccount:kube-system:hostport-scheduler" &&
+      !authorizer.group('').resource('nodes').name(request.name).check('update').allowed()
+  validations:
+  - expression: >-
+      dyn(object).?spec.orValue({}).transformMap(key, value, !(key in []), value) == dyn(oldObject).?spec.orValue({}).transformMap(key, value, !(key in []), value) &&
+      dyn(object).?metadata.orValue({}).transformMap(key, value, !(key in ["labels","annotations","managedFields"]), value) == dyn(oldObject).?metadata.orValue({}).transformMap(key, value, !(key in ["labels","annotations","managedFields"]), value) &&
+      dyn(object).metadata.?labels.orValue({}).transformMap(key, value, !(key in ["hostports.dev/forwarding"]), value) == dyn(oldObject).metadata.?labels.orValue({}).transformMap(key, value, !(key in ["hostports.dev/forwarding"]), value) &&
+      dyn(object).metadata.?annotations.orValue({}).transformMap(key, value, !(key in ["hostports.dev/agent"]), value) == dyn(oldObject).metadata.?annotations.orValue({}).transformMap(key, value, !(key in ["hostports.dev/agent"]), value) &&
+      object.metadata.?labels[?'hostports.dev/forwarding'] in [optional.none(), oldObject.metadata.?labels[?'hostports.dev/forwarding']]
+    message: the scheduler may only remove the label hostports.dev/forwarding and change the annotation hostports.dev/agent
+    reason: Forbidden
 
 ---
 # Source: hostport-scheduler/templates/policy-assignments.yaml
@@ -987,6 +1044,19 @@ spec:
     messageExpression: >-
       'host port ' + string(variables.inside[0][0]) + ' is inside the pool ' + params.metadata.name + '
       and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName'
+
+---
+# Source: hostport-scheduler/templates/agent-check.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: agent-check.hostports.dev
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.2.0"
+spec:
+  policyName: agent-check.hostports.dev
+  validationActions: [Deny]
 
 ---
 # Source: hostport-scheduler/templates/policy-assignments.yaml

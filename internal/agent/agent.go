@@ -14,14 +14,17 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
 	"hostports.dev/scheduler/internal/agent/plan"
+	"hostports.dev/scheduler/internal/forwarding"
 	"hostports.dev/scheduler/pkg/portset"
 )
 
@@ -29,11 +32,13 @@ const (
 	// AuditInterval is how often the agent looks for what it cannot watch:
 	// changes to its table, and sockets.
 	AuditInterval = 5 * time.Second
-	// syncTimeout bounds one pass. A node that has not managed one for this long
-	// stops offering to forward.
-	syncTimeout = time.Minute
+	// failureLimit is how long passes may fail before the agent withdraws the node's
+	// label, and closes the gates of pods whose forwards it cannot find in the kernel.
+	failureLimit = 30 * time.Second
+	// stuckAfter is how long a pass may take before the health check fails.
+	stuckAfter = 2 * time.Minute
 
-	component = "hostport-agent"
+	component = forwarding.AgentName
 )
 
 // Kernel is what the agent needs of the node. Package kernel documents the methods.
@@ -41,12 +46,13 @@ type Kernel interface {
 	Forward(forwards plan.Forwards, except ...plan.ServicePort) error
 	DeleteStaleFlows() (int, error)
 	Audit() (changed bool, err error)
+	InEffect() plan.Forwards
 	Remove() error
 	Listeners() (plan.Listeners, error)
 	Ephemeral() (portset.Set, error)
 }
 
-// Options are an agent's settings and its means.
+// Options are an agent's settings and dependencies.
 type Options struct {
 	NodeName  string
 	NodePorts portset.Set
@@ -62,8 +68,8 @@ type Agent struct {
 	metrics *metrics
 	events  record.EventRecorder
 
-	wake        chan struct{}
-	gates, node *writer
+	wake                                  chan struct{}
+	gateWriter, statusWriter, stateWriter *writer
 
 	// The loop publishes these for the writers and the health checks.
 	verdicts atomic.Pointer[map[types.UID]plan.Verdict]
@@ -72,10 +78,11 @@ type Agent struct {
 
 	// The loop alone uses these.
 	lastSuccess time.Time
-	unowned     *portset.Set
+	listeners   plan.Listeners
+	lastInUse   *portset.Set
 }
 
-// pass is the outcome of one turn of the loop.
+// pass is the outcome of one run through the loop.
 type pass struct {
 	ended time.Time
 	err   error
@@ -83,8 +90,14 @@ type pass struct {
 
 // New returns an agent that has not started.
 func New(options Options) *Agent {
-	a := &Agent{Options: options, caches: newCaches(options.Client, options.NodeName), metrics: newMetrics(), wake: make(chan struct{}, 1)}
-	a.gates, a.node = newWriter(a.writeGate), newWriter(a.writeNode)
+	a := &Agent{Options: options, caches: newCaches(options.Client, options.NodeName), wake: make(chan struct{}, 1)}
+	a.metrics = newMetrics(
+		func() bool { status := a.status.Load(); return status == nil || !status.failing },
+		func() bool { return !a.caches.servicesForbidden() },
+	)
+	a.gateWriter, a.statusWriter = newWriter(a.writeGate, 30*time.Second), newWriter(a.writeStatus, 30*time.Second)
+	// Under the first release's policy this write always fails, on every node.
+	a.stateWriter = newWriter(a.writeState, 10*time.Minute)
 	a.verdicts.Store(&map[types.UID]plan.Verdict{})
 	return a
 }
@@ -105,16 +118,20 @@ func (a *Agent) Run(ctx context.Context) error {
 	broadcaster.StartRecordingToSink(&typedv1.EventSinkImpl{Interface: a.Client.Events("")})
 	a.events = broadcaster.NewRecorder(scheme, v1.EventSource{Component: component, Host: a.NodeName})
 
-	if err := a.caches.start(ctx, &workers, a.poke, func() { a.node.queue.Add(a.NodeName) }); err != nil {
+	if err := a.caches.start(ctx, &workers, a.requestPass, a.queueNode); err != nil {
 		return err
 	}
-	workers.Go(func() { a.gates.run(ctx) })
-	workers.Go(func() { a.node.run(ctx) })
+	for _, w := range []*writer{a.gateWriter, a.statusWriter, a.stateWriter} {
+		workers.Go(func() { w.run(ctx) })
+	}
 	// A plan made from half-filled caches would remove forwards that are in use.
 	if !a.caches.await(ctx) {
 		return nil
 	}
-	if _, exists := a.caches.node(a.NodeName); !exists {
+	if a.caches.servicesForbidden() {
+		klog.FromContext(ctx).Info("The agent may not list Services, so a forward can take their traffic; update its ClusterRole")
+	}
+	if _, err := a.caches.nodes.Get(a.NodeName); err != nil {
 		klog.FromContext(ctx).Info("No node has this name yet; if it stays so, check --node-name", "node", a.NodeName)
 	}
 
@@ -122,7 +139,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	defer ticker.Stop()
 	a.lastSuccess = a.Clock.Now()
 	for audit := true; ; {
-		a.turn(ctx, audit)
+		a.runPass(klog.FromContext(ctx), audit)
 		select {
 		case <-ctx.Done():
 			return nil
@@ -134,36 +151,38 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 }
 
-func (a *Agent) poke() {
+func (a *Agent) requestPass() {
 	select {
 	case a.wake <- struct{}{}:
 	default:
 	}
 }
 
-func (a *Agent) turn(ctx context.Context, audit bool) {
-	start := a.Clock.Now()
-	err := a.sync(ctx, audit)
+func (a *Agent) runPass(logger klog.Logger, audit bool) {
+	start, previous := a.Clock.Now(), a.lastPass.Load()
+	wasFailing := previous != nil && previous.err != nil
+	// Only an audit can show that a failure is over.
+	err := a.sync(logger, audit || wasFailing)
 	now := a.Clock.Now()
-	previous := a.lastPass.Swap(&pass{now, err})
+	a.lastPass.Store(&pass{now, err})
 	a.metrics.syncDuration.Observe(now.Sub(start).Seconds())
 	if err == nil {
 		a.lastSuccess = now
 		a.metrics.lastSync.Set(float64(now.Unix()))
 		return
 	}
-	klog.FromContext(ctx).Error(err, "Could not update the forwards")
+	logger.Error(err, "Could not update the forwards")
 	a.metrics.syncErrors.Inc()
-	if previous == nil || previous.err == nil {
-		a.poke() // a table flushed since the last audit fails once
+	if !wasFailing {
+		// If the table was deleted since the last audit, a second attempt succeeds.
+		a.requestPass()
 	}
-	if now.Sub(a.lastSuccess) >= syncTimeout {
-		a.setStatus(nodeStatus{broken: true})
+	if now.Sub(a.lastSuccess) >= failureLimit {
+		a.admitFailure(logger)
 	}
 }
 
-func (a *Agent) sync(ctx context.Context, audit bool) error {
-	logger := klog.FromContext(ctx)
+func (a *Agent) sync(logger klog.Logger, audit bool) error {
 	if audit {
 		changed, err := a.Kernel.Audit()
 		if err != nil {
@@ -178,9 +197,10 @@ func (a *Agent) sync(ctx context.Context, audit bool) error {
 	if err != nil {
 		return err
 	}
-	pods := a.caches.podList()
-	decided := plan.Decide(plan.Node{Name: a.NodeName, Pods: pods, OptedIn: a.caches.optedIn, Listeners: listeners, NodePorts: a.NodePorts})
-	if err := a.Kernel.Forward(decided.Forwards); err != nil {
+	a.listeners = listeners
+	node := a.snapshot()
+	decided := plan.Decide(node)
+	if err := a.Kernel.Forward(decided.Forwards, decided.Exceptions...); err != nil {
 		return err
 	}
 	deleted, err := a.Kernel.DeleteStaleFlows()
@@ -189,20 +209,48 @@ func (a *Agent) sync(ctx context.Context, audit bool) error {
 		return err
 	}
 	a.metrics.observe(decided)
-	a.announce(logger, pods, decided.Verdicts)
-	if audit {
-		return a.noteListeners(listeners.Unowned(pods))
+	a.announce(logger, node.Pods, decided.Verdicts)
+	if !audit {
+		return nil
 	}
-	return nil
+	inUse := listeners.Unowned(node.Pods)
+	for _, holding := range decided.ServicesOnNode {
+		inUse = inUse.Union(portset.New(holding.Ports))
+	}
+	return a.publishPortsInUse(inUse)
 }
 
-// announce comes after the kernel has the plan, so a gate never opens early.
+// snapshot gathers what a plan is made from.
+func (a *Agent) snapshot() plan.Node {
+	node := plan.Node{Name: a.NodeName, OptedIn: a.caches.optedIn, Listeners: a.listeners, NodePorts: a.NodePorts}
+	// Listing a cache cannot fail.
+	node.Pods, _ = a.caches.pods.List(labels.Everything())
+	node.Services, _ = a.caches.services.List(labels.Everything())
+	if object, err := a.caches.nodes.Get(a.NodeName); err == nil {
+		node.Addresses = plan.AddressesOfNode(object)
+	}
+	return node
+}
+
+// admitFailure withdraws the node's label, and closes the gates that are no longer true.
+// A pod whose forwards are still in the kernel stays Ready.
+func (a *Agent) admitFailure(logger klog.Logger) {
+	a.setStatus(nodeStatus{failing: true})
+	node, inEffect := a.snapshot(), a.Kernel.InEffect()
+	node.InEffect = inEffect.Covers
+	verdicts := plan.Decide(node).Verdicts
+	a.metrics.observe(plan.Plan{Forwards: inEffect, Verdicts: verdicts})
+	a.announce(logger, node.Pods, verdicts)
+}
+
+// announce tells the pods their verdicts. It must come after the kernel has their
+// forwards, so that no gate opens early.
 func (a *Agent) announce(logger klog.Logger, pods []*v1.Pod, verdicts map[types.UID]plan.Verdict) {
 	before := *a.verdicts.Swap(&verdicts)
 	for _, pod := range pods {
 		verdict, live := verdicts[pod.UID]
-		if live && gateLags(pod, verdict) {
-			a.gates.queue.Add(keyOf(pod))
+		if live && gateIsOutdated(pod, verdict) {
+			a.gateWriter.queue.Add(cache.MetaObjectToName(pod))
 		}
 		if !live || verdict == before[pod.UID] || verdict == plan.NothingToForward {
 			continue
@@ -214,9 +262,9 @@ func (a *Agent) announce(logger klog.Logger, pods []*v1.Pod, verdicts map[types.
 	}
 }
 
-// alive fails if the loop is stuck. Waiting for the API server is not that.
+// alive fails if the loop is stuck. An agent that still waits for the API server is not stuck.
 func (a *Agent) alive() error {
-	if last := a.lastPass.Load(); last != nil && a.Clock.Since(last.ended) > 2*syncTimeout {
+	if last := a.lastPass.Load(); last != nil && a.Clock.Since(last.ended) > stuckAfter {
 		return errors.New("the agent's loop is stuck")
 	}
 	return nil
@@ -224,7 +272,7 @@ func (a *Agent) alive() error {
 
 func (a *Agent) ready() error {
 	if last := a.lastPass.Load(); last != nil {
-		return last.err
+		return errors.Join(last.err, a.alive())
 	}
 	return errors.New("waiting for the node's pods from the API server")
 }

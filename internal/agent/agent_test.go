@@ -2,15 +2,20 @@ package agent
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"hostports.dev/scheduler/internal/agent/plan"
+	"hostports.dev/scheduler/internal/forwarding"
+	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -22,31 +27,92 @@ func TestPodLifetime(t *testing.T) {
 	r.gateIs(pod, "True Forwarded")
 	r.forwardsAre(2)
 	r.serves("/metrics", http.StatusOK, `hostports_agent_forwarded_ports{protocol="TCP"} 1`)
-	if got := len(r.agent.caches.podList()); got != 2 {
+	if got := len(r.agent.snapshot().Pods); got != 2 {
 		t.Errorf("the agent watches %d pods, want its own and the game", got)
 	}
 	r.setStatus(pod, `{"phase": "Succeeded"}`)
 	r.forwardsAre(0)
 }
 
-func TestGateWaitsForTheKernel(t *testing.T) {
+func TestGatesFollowAFailingKernel(t *testing.T) {
 	r := newRig(t)
 	r.listen("22")
 	r.start()
+	working := r.run("working", 20000)
+	r.gateIs(working, "True Forwarded")
 	r.nodeSays("true", "22")
-	r.kernel.set(func(s *kernelState) { s.err = errors.New("nft failed") })
-	pod := r.run("game", 20000)
-	r.serves("/readyz", http.StatusServiceUnavailable, "nft failed")
-	r.serves("/healthz", http.StatusOK, "ok")
 
-	r.clock.Step(syncTimeout)
+	// A brief failure only keeps a new pod waiting.
+	r.kernel.set(func(s *kernelState) { s.err = errors.New("no memory") })
+	late := r.run("late", 20001)
+	r.serves("/readyz", http.StatusServiceUnavailable, "no memory")
+	r.serves("/healthz", http.StatusOK, "ok")
+	r.serves("/metrics", http.StatusOK, "hostports_agent_forwarding 1")
+	r.gateIs(late, "")
+
+	r.clock.Step(30 * time.Second)
 	r.nodeSays("", "22")
-	r.gateIs(pod, "")
+	r.gateIs(late, "False ForwardingFailed")
+	r.gateIs(working, "True Forwarded")
+	r.serves("/metrics", http.StatusOK, "hostports_agent_forwarding 0")
+
+	// The rules go too.
+	r.kernel.set(func(s *kernelState) { s.forwards = nil })
+	r.clock.Step(AuditInterval)
+	r.gateIs(working, "False ForwardingFailed")
+	cluster.Event(t, working, "HostPortNotForwarded")
+	r.serves("/metrics", http.StatusOK, `hostports_agent_forwarded_ports{protocol="TCP"} 0`)
 
 	r.kernel.set(func(s *kernelState) { s.err = nil })
 	r.audit()
-	r.gateIs(pod, "True Forwarded")
+	r.gateIs(working, "True Forwarded")
+	r.gateIs(late, "True Forwarded")
 	r.nodeSays("true", "22")
+	r.serves("/metrics", http.StatusOK, "hostports_agent_forwarding 1")
+}
+
+// The writes here are those of package agentcheck.
+func TestAnswersTheScheduler(t *testing.T) {
+	r := newRig(t)
+	stop := r.start()
+	pod := r.run("game", 20000)
+	r.gateIs(pod, "True Forwarded")
+	r.stateIs(forwarding.Running)
+	patch := forwarding.NodePatch{Annotations: map[string]string{forwarding.AgentKey: string(forwarding.Unconfirmed)}}
+	testenv.Must(t, patch.Send(t.Context(), cluster.Client.CoreV1(), r.NodeName))
+	r.stateIs(forwarding.Running)
+
+	stop()
+	patch.Annotations[forwarding.AgentKey], patch.Labels = string(forwarding.Lost), map[string]string{nodeconfig.ForwardingLabel: ""}
+	testenv.Must(t, patch.Send(t.Context(), cluster.Client.CoreV1(), r.NodeName))
+	testenv.Must(t, forwarding.SetGate(t.Context(), cluster.Client.CoreV1(), pod, v1.ConditionFalse, "AgentLost", "", r.clock.Now()))
+	r.start()
+	r.stateIs(forwarding.Running)
+	r.nodeSays("true", "")
+	r.gateIs(pod, "True Forwarded")
+}
+
+func TestServicesKeepTheirAddresses(t *testing.T) {
+	r := newRig(t)
+	balanced := r.addService(27017, "198.51.100.1")
+	r.start()
+	pod := r.run("database", 27017)
+	r.gateIs(pod, "True Forwarded")
+	r.serves("/metrics", http.StatusOK, "hostports_agent_watching_services 1")
+	if got, want := fmt.Sprint(r.kernel.get().exceptions), "[{TCP "+balanced.Spec.ClusterIP+":27017} {TCP 198.51.100.1:27017}]"; got != want {
+		t.Errorf("the exceptions are %s, want %s", got, want)
+	}
+
+	onNode := r.addService(27017, "192.0.2.1")
+	r.gateIs(pod, "False ServiceUsesPort")
+	r.audit()
+	r.audit()
+	r.nodeSays("true", "27017")
+
+	r.deleteService(onNode)
+	r.deleteService(balanced)
+	r.gateIs(pod, "True Forwarded")
+	await(t, "exceptions", 0, func() int { return len(r.kernel.get().exceptions) })
 }
 
 func TestNamespaceOptsOut(t *testing.T) {
@@ -91,6 +157,7 @@ func TestPodChurnLeavesTheNodeAlone(t *testing.T) {
 	r := newRig(t)
 	r.listen("22,40000")
 	r.start()
+	r.stateIs(forwarding.Running)
 	before := r.nodeSays("true", "22")
 
 	// The socket appears before its pod does, and outlasts it.
@@ -122,7 +189,7 @@ func TestRepairs(t *testing.T) {
 	r.gateIs(r.run("game", 20000), "True Forwarded")
 	r.nodeSays("true", "22")
 
-	testenv.Must(t, patchNode(t.Context(), cluster.Client.CoreV1(), r.NodeName, "", "80"))
+	testenv.Must(t, statusPatch("", "80").Send(t.Context(), cluster.Client.CoreV1(), r.NodeName))
 	r.nodeSays("true", "22")
 
 	r.kernel.set(func(s *kernelState) { s.forwards, s.tampered = nil, true })
@@ -136,6 +203,7 @@ func TestRestartChangesNothing(t *testing.T) {
 	stop := r.start()
 	pod := r.run("game", 20000)
 	r.gateIs(pod, "True Forwarded")
+	r.stateIs(forwarding.Running)
 	versions := func() string { return r.nodeSays("true", "") + " " + cluster.Bound(t, pod).ResourceVersion }
 	before := versions()
 	r.kernel.set(func(s *kernelState) { s.fewest = 2 })
@@ -153,7 +221,7 @@ func TestGateOfAReplacedPodStaysShut(t *testing.T) {
 	old := r.run("game-0", 20000)
 	cluster.Delete(t, old)
 	replacement := r.run("game-0", 20001)
-	if err := patchGate(t.Context(), r.Client, old, plan.Verdict{Reason: plan.Forwarded}, r.clock.Now()); err == nil {
+	if err := r.setGate(t.Context(), old, plan.Verdict{Reason: plan.Forwarded}); err == nil {
 		t.Error("a verdict on the old pod was accepted")
 	}
 	r.gateIs(replacement, "")
@@ -166,11 +234,13 @@ func TestCleanup(t *testing.T) {
 	pod := r.run("game", 20000)
 	r.gateIs(pod, "True Forwarded")
 	r.nodeSays("true", "22")
+	r.stateIs(forwarding.Running)
 	stop()
 	for range 2 {
 		testenv.Must(t, Cleanup(t.Context(), r.Options))
 	}
 	r.nodeSays("", "")
+	r.stateIs("")
 	r.gateIs(pod, "False AgentRemoved")
 	r.forwardsAre(0)
 }

@@ -1,7 +1,10 @@
 package agent
 
 import (
+	"bytes"
 	"fmt"
+	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -10,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -49,7 +53,7 @@ func TestPolicyConfinesWrites(t *testing.T) {
 		return err
 	}
 	const (
-		label = `{"metadata": {"labels": {"hostports.dev/forwarding": "true"}, "annotations": {"hostports.dev/listening": "22"}}}`
+		label = `{"metadata": {"labels": {"hostports.dev/forwarding": "true"}, "annotations": {"hostports.dev/listening": "22", "hostports.dev/agent": "running"}}}`
 		gate  = `{"status": {"conditions": [{"type": "hostports.dev/forwarded", "status": "True"}]}}`
 
 		whose, nodeKeys, podKeys = "only to its own node", "only the label", "only the condition"
@@ -88,4 +92,31 @@ func TestPolicyConfinesWrites(t *testing.T) {
 			t.Errorf("%s: got %v, want a refusal with %q", name, test.err, test.want)
 		}
 	}
+}
+
+func TestUnderTheFirstReleasesRights(t *testing.T) {
+	manifest, err := os.ReadFile("testdata/first-release-rights.yaml")
+	testenv.Must(t, err)
+	objects, err := testenv.DecodeManifest(bytes.NewReader(manifest))
+	testenv.Must(t, err)
+	testenv.Must(t, testenv.Apply(t.Context(), cluster.Config, objects...))
+	r, config := newRig(t), rest.CopyConfig(cluster.Config)
+	config.Impersonate.UserName = "first-release"
+	r.Client = typedv1.NewForConfigOrDie(config)
+	testenv.Eventually(t, func() error {
+		patch := []byte(`{"metadata": {"annotations": {"hostports.dev/agent": "running"}}}`)
+		if _, err := r.Client.Nodes().Patch(t.Context(), r.NodeName, types.MergePatchType, patch, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}); !strings.Contains(fmt.Sprint(err), "another annotation") {
+			return fmt.Errorf("the policy is not in force: %w", err)
+		}
+		return nil
+	})
+
+	r.listen("22")
+	stop := r.start()
+	r.gateIs(r.run("game", 20000), "True Forwarded")
+	r.nodeSays("true", "22")
+	r.serves("/metrics", http.StatusOK, "hostports_agent_watching_services 0")
+	stop()
+	testenv.Must(t, Cleanup(t.Context(), r.Options))
+	r.nodeSays("", "")
 }

@@ -7,19 +7,23 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/forwarding"
 )
 
-// Cleanup undoes what an agent did: the node's label and annotation, the kernel's
+// Cleanup undoes what an agent did: the node's label and annotations, the kernel's
 // forwards, and the open gates of pods that relied on them. A step that fails does
 // not stop the others.
 func Cleanup(ctx context.Context, o Options) error {
-	// The label goes first, so that no more pods are sent here.
-	nodeErr := patchNode(ctx, o.Client, o.NodeName, "", "")
+	// The label goes first, so that no more pods are sent here. Removing a key that is
+	// absent changes nothing, so the first release's policy allows this patch too.
+	patch := statusPatch("", "")
+	patch.Annotations[forwarding.AgentKey] = ""
+	nodeErr := patch.Send(ctx, o.Client, o.NodeName)
 	if nodeErr != nil {
-		nodeErr = fmt.Errorf("removing the node's label and annotation: %w", nodeErr)
+		nodeErr = fmt.Errorf("removing the node's label and annotations: %w", nodeErr)
 	}
 	return errors.Join(nodeErr, o.Kernel.Remove(), closeGates(ctx, o))
 }
@@ -32,11 +36,11 @@ func closeGates(ctx context.Context, o Options) error {
 	removed := plan.Verdict{Reason: plan.AgentRemoved, Message: "the node no longer forwards ports"}
 	var errs []error
 	for _, pod := range pods.Items {
-		if pod.Spec.HostNetwork || len(podports.Dynamic(&pod)) == 0 || !gateLags(&pod, removed) {
+		if !forwarding.Needed(&pod) || !gateIsOutdated(&pod, removed) {
 			continue
 		}
-		if err := patchGate(ctx, o.Client, &pod, removed, o.Clock.Now()); err != nil && !apierrors.IsNotFound(err) {
-			errs = append(errs, fmt.Errorf("closing the gate of pod %s: %w", keyOf(&pod), err))
+		if err := o.setGate(ctx, &pod, removed); err != nil && !apierrors.IsNotFound(err) {
+			errs = append(errs, fmt.Errorf("closing the gate of pod %s: %w", klog.KObj(&pod), err))
 		}
 	}
 	return errors.Join(errs...)

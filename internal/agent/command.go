@@ -63,8 +63,8 @@ func newCleanupCommand(f *flags) *cobra.Command {
 	var stay bool
 	command := &cobra.Command{
 		Use:   "cleanup --node-name NAME",
-		Short: "Remove the forwards, and the node's label and annotation",
-		Long:  "Cleanup removes the agent's nftables table and the node's label and annotation, and closes the\nreadiness gates that the agent opened. Stop the agent first, or it will put them back.",
+		Short: "Remove the forwards, and the node's label and annotations",
+		Long:  "Cleanup removes the agent's nftables table and the node's label and annotations, and closes the\nreadiness gates that the agent opened. Stop the agent first, or it will put them back.",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
 			options, err := f.options()

@@ -14,6 +14,7 @@ import (
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -22,6 +23,7 @@ import (
 
 	"hostports.dev/scheduler/internal/agent/plan"
 	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/forwarding"
 	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/pkg/portset"
@@ -54,10 +56,11 @@ type fakeKernel struct {
 }
 
 type kernelState struct {
-	forwards  plan.Forwards
-	listeners plan.Listeners
-	tampered  bool
-	err       error
+	forwards   plan.Forwards
+	exceptions []plan.ServicePort
+	listeners  plan.Listeners
+	tampered   bool
+	err        error
 	// audits counts the audits that have reached their end.
 	audits int
 	// fewest is the size of the smallest plan since it was last set.
@@ -75,10 +78,10 @@ func (k *fakeKernel) get() (state kernelState) {
 	return state
 }
 
-func (k *fakeKernel) Forward(forwards plan.Forwards, _ ...plan.ServicePort) (err error) {
+func (k *fakeKernel) Forward(forwards plan.Forwards, except ...plan.ServicePort) (err error) {
 	k.set(func(s *kernelState) {
 		if err = s.err; err == nil {
-			s.forwards, s.fewest = forwards, min(s.fewest, len(forwards))
+			s.forwards, s.exceptions, s.fewest = forwards, except, min(s.fewest, len(forwards))
 		}
 	})
 	return err
@@ -94,6 +97,7 @@ func (k *fakeKernel) Ephemeral() (portset.Set, error) {
 	return portset.MustParse("32768-60999"), nil
 }
 
+func (k *fakeKernel) InEffect() plan.Forwards            { return k.get().forwards }
 func (k *fakeKernel) Remove() error                      { return k.Forward(nil) }
 func (k *fakeKernel) DeleteStaleFlows() (int, error)     { return 0, nil }
 func (k *fakeKernel) Listeners() (plan.Listeners, error) { return k.get().listeners, nil }
@@ -150,7 +154,7 @@ func (r *rig) start() (stop func()) {
 func (r *rig) audit() {
 	before := r.kernel.get().audits
 	r.clock.Step(AuditInterval)
-	await(r, "audits", before+1, func() int { return r.kernel.get().audits })
+	await(r, "an audit", true, func() bool { return r.kernel.get().audits > before })
 }
 
 func await[T comparable](t testing.TB, what string, want T, get func() T) {
@@ -194,7 +198,7 @@ func (r *rig) setStatus(pod *v1.Pod, status string) {
 func (r *rig) gateIs(pod *v1.Pod, want string) {
 	r.Helper()
 	await(r, "the gate of "+pod.Name, want, func() string {
-		gate := plan.Gate(cluster.Bound(r, pod))
+		gate := forwarding.Gate(cluster.Bound(r, pod))
 		return strings.TrimSpace(string(gate.Status) + " " + gate.Reason)
 	})
 }
@@ -218,4 +222,32 @@ func (r *rig) nodeSays(label, listening string) (version string) {
 
 func (r *rig) listen(tcp string) {
 	r.kernel.set(func(s *kernelState) { s.listeners[0] = portset.MustParse(tcp) })
+}
+
+// stateIs waits for the annotation through which the agent answers the scheduler.
+func (r *rig) stateIs(want forwarding.AgentState) {
+	r.Helper()
+	await(r, "the agent's state", want, func() forwarding.AgentState {
+		node, err := cluster.Client.CoreV1().Nodes().Get(r.Context(), r.NodeName, metav1.GetOptions{})
+		testenv.Must(r, err)
+		return forwarding.StateOf(node)
+	})
+}
+
+// addService creates a Service with one TCP port, which is deleted with the test.
+func (r *rig) addService(port int32, externalIPs ...string) *v1.Service {
+	services := cluster.Client.CoreV1().Services(r.namespace)
+	service, err := services.Create(r.Context(), &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "service-"},
+		Spec:       v1.ServiceSpec{Ports: []v1.ServicePort{{Port: port}}, ExternalIPs: externalIPs},
+	}, metav1.CreateOptions{})
+	testenv.Must(r, err)
+	r.Cleanup(func() { r.deleteService(service) })
+	return service
+}
+
+func (r *rig) deleteService(service *v1.Service) {
+	if err := cluster.Client.CoreV1().Services(r.namespace).Delete(context.Background(), service.Name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		testenv.Must(r, err)
+	}
 }

@@ -11,7 +11,6 @@ import (
 
 	"hostports.dev/scheduler/internal/agent/plan"
 	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
 )
 
 type metrics struct {
@@ -22,7 +21,7 @@ type metrics struct {
 	syncErrors, repairs, deletedFlows prometheus.Counter
 }
 
-func newMetrics() *metrics {
+func newMetrics(forwarding, watchingServices func() bool) *metrics {
 	const prefix = "hostports_agent_"
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -33,6 +32,16 @@ func newMetrics() *metrics {
 	counter := func(name, help string) prometheus.Counter {
 		return add.NewCounter(prometheus.CounterOpts{Name: prefix + name, Help: help})
 	}
+	flag := func(name, help string, isSet func() bool) {
+		add.NewGaugeFunc(prometheus.GaugeOpts{Name: prefix + name, Help: help}, func() float64 {
+			if isSet() {
+				return 1
+			}
+			return 0
+		})
+	}
+	flag("forwarding", "0 while the agent has been failing for so long that it has withdrawn the node's label, and otherwise 1.", forwarding)
+	flag("watching_services", "0 while the agent may not list Services, so that a forward can take their traffic, and otherwise 1.", watchingServices)
 	return &metrics{
 		registry:       registry,
 		forwardedPorts: gauge("forwarded_ports", "Host ports that are forwarded to a pod.", "protocol"),
@@ -48,13 +57,9 @@ func newMetrics() *metrics {
 }
 
 func (m *metrics) observe(decided plan.Plan) {
-	ports := map[podports.Protocols][]portset.Range{}
-	for _, forward := range decided.Forwards {
-		ports[forward.Protocol] = append(ports[forward.Protocol], forward.Ports)
-	}
+	ports := decided.Forwards.Ports()
 	for _, name := range podports.AllProtocols.Names() {
-		// As a set, a port that is forwarded in both families counts once.
-		m.forwardedPorts.WithLabelValues(string(name)).Set(float64(portset.Adopt(ports[podports.ProtocolOf(name)]).Len()))
+		m.forwardedPorts.WithLabelValues(string(name)).Set(float64(ports[podports.ProtocolOf(name)].Len()))
 	}
 	pods := map[plan.Reason]int{}
 	for _, verdict := range decided.Verdicts {
@@ -80,7 +85,7 @@ func healthHandler(alive, ready func() error) *http.ServeMux {
 				http.Error(w, err.Error(), http.StatusServiceUnavailable)
 				return
 			}
-			_, _ = fmt.Fprintln(w, "ok") // the client has gone
+			_, _ = fmt.Fprintln(w, "ok") // fails only if the client has gone
 		})
 	}
 	return mux

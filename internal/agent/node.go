@@ -2,78 +2,79 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"hostports.dev/scheduler/internal/agent/plan"
+	"hostports.dev/scheduler/internal/forwarding"
 	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/portset"
 )
 
 // nodeStatus is what the Node object should say.
 type nodeStatus struct {
-	// broken takes the label away, and leaves the annotation as it is.
-	broken    bool
+	// failing takes the label away, and leaves the listening annotation as it is.
+	failing   bool
 	listening string
 }
 
-// noteListeners publishes the ports that two audits in a row found unowned. One
-// alone can catch a pod's socket just before the pod arrives or after it has gone.
-func (a *Agent) noteListeners(unowned portset.Set) error {
+// publishPortsInUse takes the ports that are in use by something other than a pod, and
+// publishes those that the previous audit found as well. A single audit can catch a
+// pod's socket just before the pod is in the cache, or just after it has left it.
+func (a *Agent) publishPortsInUse(inUse portset.Set) error {
 	ephemeral, err := a.Kernel.Ephemeral()
 	if err != nil {
 		return err
 	}
-	steady := unowned.Subtract(ephemeral)
-	if a.unowned != nil {
-		steady = steady.Intersect(*a.unowned)
+	steady := inUse.Subtract(ephemeral)
+	if a.lastInUse != nil {
+		steady = steady.Intersect(*a.lastInUse)
 	}
-	a.unowned = &unowned
+	a.lastInUse = &inUse
 	a.setStatus(nodeStatus{listening: plan.Annotation(steady)})
 	return nil
 }
 
 func (a *Agent) setStatus(status nodeStatus) {
 	if before := a.status.Swap(&status); before == nil || *before != status {
-		a.node.queue.Add(a.NodeName)
+		a.queueNode()
 	}
 }
 
-func (a *Agent) writeNode(ctx context.Context, name string) error {
-	node, exists := a.caches.node(name)
+func (a *Agent) queueNode() {
+	a.statusWriter.queue.Add(cache.ObjectName{Name: a.NodeName})
+	a.stateWriter.queue.Add(cache.ObjectName{Name: a.NodeName})
+}
+
+func (a *Agent) writeStatus(ctx context.Context, name cache.ObjectName) error {
+	node, err := a.caches.nodes.Get(name.Name)
 	status := a.status.Load()
-	if !exists || status == nil {
-		return nil
-	}
-	label, listening := node.Labels[nodeconfig.ForwardingLabel], node.Annotations[nodeconfig.ListeningKey]
-	switch {
-	case status.broken && label != "":
-		return patchNode(ctx, a.Client, name, "", listening)
-	case !status.broken && (label != "true" || listening != status.listening):
-		return patchNode(ctx, a.Client, name, "true", status.listening)
-	}
-	return nil
-}
-
-// patchNode sets the label and the annotation in one write. It removes an empty one.
-func patchNode(ctx context.Context, client typedv1.CoreV1Interface, name, label, listening string) error {
-	type entries = map[string]*string
-	orNull := func(value string) *string {
-		if value == "" {
-			return nil
-		}
-		return &value
-	}
-	patch, err := json.Marshal(map[string]map[string]entries{"metadata": {
-		"labels":      {nodeconfig.ForwardingLabel: orNull(label)},
-		"annotations": {nodeconfig.ListeningKey: orNull(listening)},
-	}})
-	if err != nil {
+	if err != nil || status == nil {
 		return err
 	}
-	_, err = client.Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: component})
-	return err
+	label, listening := "true", status.listening
+	if status.failing {
+		label, listening = "", node.Annotations[nodeconfig.ListeningKey]
+	}
+	if label == node.Labels[nodeconfig.ForwardingLabel] && listening == node.Annotations[nodeconfig.ListeningKey] {
+		return nil
+	}
+	return statusPatch(label, listening).Send(ctx, a.Client, node.Name)
+}
+
+func statusPatch(label, listening string) forwarding.NodePatch {
+	return forwarding.NodePatch{Labels: map[string]string{nodeconfig.ForwardingLabel: label}, Annotations: map[string]string{nodeconfig.ListeningKey: listening}}
+}
+
+// writeState tells the scheduler that an agent looks after this node's label and gates.
+// It is a write of its own, because the first release's policy refuses this annotation.
+func (a *Agent) writeState(ctx context.Context, name cache.ObjectName) error {
+	node, err := a.caches.nodes.Get(name.Name)
+	if err != nil || a.status.Load() == nil || forwarding.StateOf(node) == forwarding.Running {
+		return err
+	}
+	if err := a.alive(); err != nil {
+		return err
+	}
+	return forwarding.NodePatch{Annotations: map[string]string{forwarding.AgentKey: string(forwarding.Running)}}.Send(ctx, a.Client, node.Name)
 }

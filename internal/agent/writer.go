@@ -5,20 +5,21 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
 )
 
 const writeTimeout = 10 * time.Second
 
-// writer brings objects up to date by their keys, and retries until it has.
+// writer calls write for each key in its queue, until that succeeds or the object is gone.
 type writer struct {
-	queue workqueue.TypedRateLimitingInterface[string]
-	write func(ctx context.Context, key string) error
+	queue workqueue.TypedRateLimitingInterface[cache.ObjectName]
+	write func(ctx context.Context, key cache.ObjectName) error
 }
 
-func newWriter(write func(context.Context, string) error) *writer {
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[string](50*time.Millisecond, 30*time.Second)
+func newWriter(write func(context.Context, cache.ObjectName) error, longestBackoff time.Duration) *writer {
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](50*time.Millisecond, longestBackoff)
 	return &writer{queue: workqueue.NewTypedRateLimitingQueue(backoff), write: write}
 }
 

@@ -16,7 +16,7 @@ const (
 	PoolPrefix = "pool.hostports.dev/"
 	// ReservedKey lists ports that no pod gets, static or dynamic.
 	ReservedKey = "hostports.dev/reserved"
-	// ListeningKey lists ports that host processes hold. The agent sets it, and
+	// ListeningKey lists ports that host processes or Services use on the node. The agent sets it, and
 	// only dynamic requests avoid them.
 	ListeningKey = "hostports.dev/listening"
 	// AddressKey overrides the addresses that pods are given.
@@ -82,9 +82,14 @@ func SameAnnotations(a, b *v1.Node) bool {
 	return subset(a.Annotations, b.Annotations) && subset(b.Annotations, a.Annotations)
 }
 
+func isRead(key string) bool {
+	return key == ReservedKey || key == ListeningKey || key == AddressKey || strings.HasPrefix(strings.ToLower(key), PoolPrefix)
+}
+
+// subset reports whether b has each annotation of a that New reads, with the same value.
 func subset(a, b map[string]string) bool {
 	for key, value := range a {
-		if other, ok := b[key]; (!ok || other != value) && strings.Contains(strings.ToLower(key), "hostports.dev/") {
+		if other, ok := b[key]; (!ok || other != value) && isRead(key) {
 			return false
 		}
 	}

@@ -59,9 +59,9 @@ func TestAddresses(t *testing.T) {
 }
 
 func TestSameAnnotations(t *testing.T) {
-	plain := node(map[string]string{"example.com/beat": "1"})
+	plain := node(map[string]string{"example.com/beat": "1", "hostports.dev/agent": "running"})
 	if !nodeconfig.SameAnnotations(plain, node(nil)) {
-		t.Error("another project's annotation counts as a change")
+		t.Error("an annotation that scheduling ignores counts as a change")
 	}
 	if narrowed := node(map[string]string{"pool.hostports.dev/game": ""}); nodeconfig.SameAnnotations(plain, narrowed) || nodeconfig.SameAnnotations(narrowed, plain) {
 		t.Error("adding or removing an empty annotation goes unnoticed")

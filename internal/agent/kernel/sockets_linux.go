@@ -31,13 +31,13 @@ func (*Kernel) Listeners() (plan.Listeners, error) {
 			}
 			ports = append(ports, found...)
 		}
-		listeners[i] = portset.Adopt(ports)
+		listeners[i] = portset.New(ports...)
 	}
 	return listeners, nil
 }
 
 // listeningPorts has the kernel filter by state. netlink.SocketDiagTCP would copy
-// out every connection of the node, on the way to each new forward.
+// out every connection of the node, and each new forward would wait for that.
 func listeningPorts(family, protocol uint8) ([]portset.Range, error) {
 	// The layouts of inet_diag_req_v2 and inet_diag_msg, in sock_diag(7).
 	const requestSize, statesOffset, portOffset = 56, 4, 4

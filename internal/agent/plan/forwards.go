@@ -22,7 +22,7 @@ type Forward struct {
 // String returns a form such as "80-81/TCP to 10.0.0.1:8080".
 func (f Forward) String() string { return fmt.Sprintf("%s/%s to %s", f.Ports, f.Protocol, f.Target) }
 
-// TargetOf returns where a port leads, counting on from the first.
+// TargetOf returns where one of the host ports leads.
 func (f Forward) TargetOf(port int) netip.AddrPort {
 	return netip.AddrPortFrom(f.Target.Addr(), f.Target.Port()+uint16(port)-f.Ports.First)
 }
@@ -54,7 +54,7 @@ func (f Forward) continues(previous Forward) bool {
 	return f.Protocol == previous.Protocol && int(f.Ports.First) == next && f.Target == previous.TargetOf(next)
 }
 
-// Without returns the forwards that other does not have in the same form.
+// Without returns the forwards that have no exact match in other.
 func (f Forwards) Without(other Forwards) (rest Forwards) {
 	for _, forward := range f {
 		if i, found := slices.BinarySearchFunc(other, forward, compare); !found || other[i] != forward {
@@ -62,6 +62,18 @@ func (f Forwards) Without(other Forwards) (rest Forwards) {
 		}
 	}
 	return rest
+}
+
+// Ports returns the host ports that are forwarded in each protocol, in either family.
+func (f Forwards) Ports() map[podports.Protocols]portset.Set {
+	ranges, ports := map[podports.Protocols][]portset.Range{}, map[podports.Protocols]portset.Set{}
+	for _, forward := range f {
+		ranges[forward.Protocol] = append(ranges[forward.Protocol], forward.Ports)
+	}
+	for protocol := range ranges {
+		ports[protocol] = portset.New(ranges[protocol]...)
+	}
+	return ports
 }
 
 // Covers reports whether every port of forward leads to the same place in f.

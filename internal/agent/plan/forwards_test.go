@@ -36,9 +36,36 @@ func TestMergeKeepsEveryPortInAnyOrder(t *testing.T) {
 		if !maps.Equal(singles(merged), singles(ports)) {
 			t.Fatalf("%v merged to %v", ports, merged)
 		}
+		ports = append(ports, ports[random.IntN(len(ports))]) // a listing can repeat an element
 		random.Shuffle(len(ports), func(i, j int) { ports[i], ports[j] = ports[j], ports[i] })
 		if again := Merge(ports); !slices.Equal(again, merged) || again.Without(merged) != nil {
 			t.Fatalf("in another order, %v merged to %v", merged, again)
 		}
+	}
+}
+
+func TestCoversAgreesWithSinglePorts(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	forward := func(protocol podports.Protocols, first, count int) Forward {
+		address := netip.AddrFrom4([4]byte{10, 0, 0, byte(random.IntN(2))})
+		return Forward{protocol, portset.Span(first, count), netip.AddrPortFrom(address, uint16(first+random.IntN(2)))}
+	}
+	outcomes := map[bool]int{}
+	for range 5000 {
+		var runs []Forward
+		for first := 2; first < 11; first += 3 {
+			runs = append(runs, forward(podports.TCP, first, 2+random.IntN(2)), forward(podports.UDP, first, 3))
+		}
+		have, wanted, want := singles(runs), forward(1<<random.IntN(3), 1+random.IntN(11), 1+random.IntN(4)), true
+		for single := range singles([]Forward{wanted}) {
+			want = want && have[single]
+		}
+		if merged := Merge(runs); merged.Covers(wanted) != want {
+			t.Fatalf("%v covers %v: want %t", merged, wanted, want)
+		}
+		outcomes[want]++
+	}
+	if outcomes[true] < 100 {
+		t.Errorf("too few cases were covered: %v", outcomes)
 	}
 }

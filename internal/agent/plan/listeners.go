@@ -11,8 +11,8 @@ import (
 // namespace, on any address. The index is that of podports.Protocols.Has.
 type Listeners [podports.NumProtocols]portset.Set
 
-// Unowned returns the ports, in any protocol, whose sockets no pod accounts for.
-// A forwarded port accounts for none: its pod's sockets are in another namespace.
+// Unowned returns the ports, in any protocol, whose sockets belong to no pod. A socket
+// on a forwarded port is not its pod's, because that pod has its own network namespace.
 func (l Listeners) Unowned(pods []*v1.Pod) portset.Set {
 	var held [podports.NumProtocols][]portset.Range
 	for _, pod := range pods {
@@ -29,13 +29,14 @@ func (l Listeners) Unowned(pods []*v1.Pod) portset.Set {
 	}
 	var unowned portset.Set
 	for i, ports := range l {
-		unowned = unowned.Union(ports.Subtract(portset.Adopt(held[i])))
+		unowned = unowned.Union(ports.Subtract(portset.New(held[i]...)))
 	}
 	return unowned
 }
 
 // Annotation writes ports as the value of the node's listening annotation. If
-// that would be too long for the scheduler to read, it closes the smallest gaps.
+// that would be too long for the scheduler to read, it also lists the ports in the
+// smallest gaps, which joins their ranges.
 func Annotation(ports portset.Set) string {
 	for width := 1; len(ports.String()) > portset.MaxTextLen; width *= 2 {
 		var gaps []portset.Range
@@ -44,7 +45,7 @@ func Annotation(ports portset.Set) string {
 				gaps = append(gaps, gap)
 			}
 		}
-		ports = ports.Union(portset.Adopt(gaps))
+		ports = ports.Union(portset.New(gaps...))
 	}
 	return ports.String()
 }

@@ -13,6 +13,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"hostports.dev/scheduler/internal/forwarding"
+	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/internal/text"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/pkg/portset"
@@ -21,6 +23,8 @@ import (
 // Node is all that a decision rests on.
 type Node struct {
 	Name string
+	// Addresses are the node's own.
+	Addresses []netip.Addr
 	// Pods are the pods bound to the node, in any order.
 	Pods []*v1.Pod
 	// OptedIn reports whether a namespace allows forwarding.
@@ -28,11 +32,20 @@ type Node struct {
 	Listeners Listeners
 	// NodePorts belong to Services, which hold them without a socket.
 	NodePorts portset.Set
+	// Services are all of the cluster's, in any order.
+	Services []*v1.Service
+	// InEffect is set when the plan cannot be applied, and reports whether the kernel
+	// has a forward already. A pod that needs any other is told that forwarding failed.
+	InEffect func(Forward) bool
 }
 
 // Plan is what the node should forward, and what to tell its pods.
 type Plan struct {
 	Forwards Forwards
+	// Exceptions are where a forwarded port belongs to a Service, and must be left alone.
+	Exceptions []ServicePort
+	// ServicesOnNode are the ports that Services use on the node's own addresses.
+	ServicesOnNode []podports.Holding
 	// Verdicts has every pod that has not finished.
 	Verdicts map[types.UID]Verdict
 }
@@ -47,8 +60,9 @@ func Decide(node Node) Plan {
 		}
 	}
 	for _, r := range node.NodePorts.Ranges() {
-		d.take(podports.Holding{Ports: r, Protocols: podports.AllProtocols}, byServices)
+		d.take(podports.Holding{Ports: r, Protocols: podports.AllProtocols}, byNodePortRange)
 	}
+	d.noteServices()
 	for _, pod := range slices.SortedFunc(slices.Values(node.Pods), olderFirst) {
 		if !podports.Finished(pod) {
 			d.Verdicts[pod.UID] = d.admit(pod)
@@ -58,22 +72,26 @@ func Decide(node Node) Plan {
 		}
 	}
 	d.Forwards = Merge(d.Forwards)
+	d.Exceptions = d.exceptions()
 	return d.Plan
 }
 
+// holder says who has a port. The first to take it keeps it.
 type holder uint8
 
 const (
 	byNobody holder = iota
 	byHost
-	byServices
+	byNodePortRange
+	byNodePort
 	byPod
 )
 
 var refusals = [...]Verdict{
-	byHost:     {HostListens, "a process on the node listens on it"},
-	byServices: {NodePortRange, "it is in the range of NodePort Services"},
-	byPod:      {Clash, "an older claim on this node holds it"},
+	byHost:          {HostListens, "a process on the node listens on it"},
+	byNodePortRange: {NodePortRange, "it is in the range of NodePort Services"},
+	byNodePort:      {ServiceUsesPort, "it is the node port of a Service"},
+	byPod:           {Clash, "an older claim on this node holds it"},
 }
 
 type decision struct {
@@ -107,22 +125,33 @@ func (d *decision) admit(pod *v1.Pod) Verdict {
 	case !d.OptedIn(pod.Namespace):
 		return Verdict{NamespaceNotAllowed, "the namespace lacks the label " + podports.AllowForwardingLabel + "=true"}
 	}
-	addresses := addressesOf(pod)
+	addresses, firstForward := addressesOf(pod), len(d.Forwards)
 	var refusal Verdict
 	for _, assigned := range record.Ports {
-		refusal = cmp.Or(refusal, d.forward(assigned, addresses))
+		refusal = cmp.Or(refusal, d.forward(assigned, addresses), d.sharedWithService(assigned))
 	}
 	switch {
 	case refusal != Verdict{}:
 		return refusal
 	case len(addresses) == 0:
 		return Verdict{NoAddress, "the pod has no address yet"}
+	case d.InEffect != nil && slices.ContainsFunc(d.Forwards[firstForward:], func(f Forward) bool { return !d.InEffect(f) }):
+		return Verdict{ForwardingFailed, "the node's agent cannot write its rules: see its log"}
 	}
 	return Verdict{Forwarded, "the node forwards every assigned port"}
 }
 
-// forward takes the ports that are still free, even for a pod with no address
-// yet, and returns the refusal of the first that is not.
+// sharedWithService returns a refusal if clients who send to the node's address would
+// reach a Service instead. The port is still forwarded on the node's other addresses.
+func (d *decision) sharedWithService(assigned podports.Assigned) Verdict {
+	if i := slices.IndexFunc(d.ServicesOnNode, assigned.Holding().Overlaps); i >= 0 {
+		return Verdict{ServiceUsesPort, fmt.Sprintf("host port %s is not forwarded on one of the node's addresses: a Service uses it there", d.ServicesOnNode[i])}
+	}
+	return Verdict{}
+}
+
+// forward takes those of the assigned ports that are still free, even for a pod with
+// no address yet. It returns the refusal for the first port that is not free.
 func (d *decision) forward(assigned podports.Assigned, addresses []netip.Addr) (refusal Verdict) {
 	shift := cmp.Or(assigned.ContainerPort, assigned.Port) - assigned.Port
 	end := assigned.Port + assigned.Count
@@ -153,7 +182,8 @@ func (d *decision) forward(assigned podports.Assigned, addresses []netip.Addr) (
 // heldOnHost returns the pod's ports that work without the agent.
 func heldOnHost(pod *v1.Pod) []podports.Holding {
 	if pod.Spec.HostNetwork {
-		return podports.Held(pod)
+		held, _ := holdings.Of(pod) // a pod with a damaged record still holds ports
+		return held
 	}
 	return podports.Static(pod)
 }
@@ -173,11 +203,11 @@ func addressesOf(pod *v1.Pod) []netip.Addr {
 	return addresses
 }
 
-// olderFirst orders claims by when their pods reached the node. Those times are
-// whole seconds, so within one second a pod that is being served keeps its ports.
+// olderFirst orders pods by when they reached the node. Those times are whole seconds.
+// In a tie, a pod whose gate is already open comes first, and so keeps its ports.
 func olderFirst(a, b *v1.Pod) int {
 	waiting := func(pod *v1.Pod) int {
-		if Gate(pod).Status == v1.ConditionTrue {
+		if forwarding.Gate(pod).Status == v1.ConditionTrue {
 			return 0
 		}
 		return 1

@@ -174,7 +174,7 @@ func TestAnnotationAlwaysParses(t *testing.T) {
 		for range count {
 			ranges = append(ranges, portset.Span(1+random.IntN(portset.MaxPort), 1))
 		}
-		ports := portset.Adopt(ranges)
+		ports := portset.New(ranges...)
 		got, err := portset.Parse(Annotation(ports))
 		if err != nil || !ports.Subtract(got).IsEmpty() || count <= 100 && !got.Equal(ports) {
 			t.Errorf("%d ports became %d: %v", ports.Len(), got.Len(), err)

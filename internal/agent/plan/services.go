@@ -1,13 +1,109 @@
 package plan
 
 import (
+	"cmp"
+	"iter"
 	"net/netip"
+	"slices"
 
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	netutils "k8s.io/utils/net"
+
+	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/pkg/portset"
 )
+
+// A forward applies on every local address, and a Service's address can be one. Some
+// clouds route a load balancer's address to the node as a local one, an external IP may
+// be the node's own, and kube-proxy's IPVS mode puts all of them on an interface.
 
 // ServicePort is one port of a Service, on one of its addresses.
 type ServicePort struct {
 	Protocol podports.Protocols
 	Address  netip.AddrPort
+}
+
+// TrimService returns a copy with only the fields that Decide reads.
+func TrimService(s *v1.Service) *v1.Service {
+	return &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, ResourceVersion: s.ResourceVersion},
+		Spec:       v1.ServiceSpec{Ports: s.Spec.Ports, ClusterIPs: s.Spec.ClusterIPs, ExternalIPs: s.Spec.ExternalIPs},
+		Status:     v1.ServiceStatus{LoadBalancer: s.Status.LoadBalancer},
+	}
+}
+
+// externalAddresses yields a Service's external IPs and those of its load balancer.
+func externalAddresses(s *v1.Service) iter.Seq[netip.Addr] {
+	texts := slices.Clip(s.Spec.ExternalIPs)
+	for _, ingress := range s.Status.LoadBalancer.Ingress {
+		texts = append(texts, ingress.IP)
+	}
+	return parseAddresses(texts)
+}
+
+// parseAddresses skips names. It reads "010.0.0.1" as kube-proxy does, since older API servers accept that.
+func parseAddresses(texts []string) iter.Seq[netip.Addr] {
+	return func(yield func(netip.Addr) bool) {
+		for _, text := range texts {
+			if address, ok := netip.AddrFromSlice(netutils.ParseIPSloppy(text)); ok && !yield(address.Unmap()) {
+				return
+			}
+		}
+	}
+}
+
+// AddressesOfNode returns the addresses at which clients may be told to reach the node.
+func AddressesOfNode(node *v1.Node) []netip.Addr {
+	preferred := nodeconfig.New(node).Addresses(nodeconfig.AddressTypes())
+	texts := []string{preferred.IPv4, preferred.IPv6}
+	for _, address := range node.Status.Addresses {
+		texts = append(texts, address.Address)
+	}
+	return slices.Collect(parseAddresses(texts))
+}
+
+// noteServices records the ports that Services use on the node's own addresses.
+func (d *decision) noteServices() {
+	for _, service := range d.Services {
+		onNode := false
+		for address := range externalAddresses(service) {
+			onNode = onNode || slices.Contains(d.Addresses, address)
+		}
+		for _, port := range service.Spec.Ports {
+			protocol := podports.ProtocolOf(port.Protocol)
+			// This one is outside d.NodePorts only if that setting is wrong.
+			if port.NodePort != 0 {
+				d.take(podports.Holding{Ports: portset.Span(int(port.NodePort), 1), Protocols: protocol}, byNodePort)
+			}
+			if onNode {
+				d.ServicesOnNode = append(d.ServicesOnNode, podports.Holding{Ports: portset.Span(int(port.Port), 1), Protocols: protocol})
+			}
+		}
+	}
+	// A refusal names the first, and must not change with the order of the Services.
+	slices.SortFunc(d.ServicesOnNode, func(a, b podports.Holding) int {
+		return cmp.Or(cmp.Compare(a.Ports.First, b.Ports.First), cmp.Compare(a.Protocols, b.Protocols))
+	})
+}
+
+// exceptions returns every address of every Service that has a forwarded port. It does
+// not ask which addresses are local, since one can become so at any time.
+func (d *decision) exceptions() (exceptions []ServicePort) {
+	forwarded := d.Forwards.Ports()
+	for _, service := range d.Services {
+		for _, port := range service.Spec.Ports {
+			protocol := podports.ProtocolOf(port.Protocol)
+			if !forwarded[protocol].Contains(portset.Span(int(port.Port), 1)) {
+				continue
+			}
+			for _, addresses := range []iter.Seq[netip.Addr]{parseAddresses(service.Spec.ClusterIPs), externalAddresses(service)} {
+				for address := range addresses {
+					exceptions = append(exceptions, ServicePort{protocol, netip.AddrPortFrom(address, uint16(port.Port))})
+				}
+			}
+		}
+	}
+	return exceptions
 }

@@ -1,10 +1,6 @@
 package plan
 
-import (
-	v1 "k8s.io/api/core/v1"
-
-	"hostports.dev/scheduler/pkg/podports"
-)
+import v1 "k8s.io/api/core/v1"
 
 // Reason is the reason of a pod's hostports.dev/forwarded condition.
 type Reason string
@@ -22,12 +18,15 @@ const (
 	HostListens         Reason = "HostListens"
 	NodePortRange       Reason = "NodePortRange"
 	Clash               Reason = "Clash"
+	ServiceUsesPort     Reason = "ServiceUsesPort"
+	ForwardingFailed    Reason = "ForwardingFailed"
 )
 
 // Refusals are the reasons that somebody has to act on.
-var Refusals = []Reason{NotAssigned, RecordUnreadable, WrongNode, NamespaceNotAllowed, HostListens, NodePortRange, Clash}
+var Refusals = []Reason{NotAssigned, RecordUnreadable, WrongNode, NamespaceNotAllowed, HostListens, NodePortRange, Clash, ServiceUsesPort, ForwardingFailed}
 
-// Verdict says whether a pod's ports forward, and why. It names no other pod.
+// Verdict says whether a pod's ports forward, and why. The pod's owner can read it,
+// so it names no other pod and no Service.
 type Verdict struct {
 	Reason  Reason
 	Message string
@@ -43,9 +42,6 @@ func (v Verdict) Status() v1.ConditionStatus {
 	}
 	return v1.ConditionFalse
 }
-
-// Gate returns the pod's hostports.dev/forwarded condition, or the zero value.
-func Gate(pod *v1.Pod) v1.PodCondition { return conditionOf(pod, podports.ForwardedGate) }
 
 func conditionOf(pod *v1.Pod, kind v1.PodConditionType) v1.PodCondition {
 	for _, condition := range pod.Status.Conditions {

@@ -42,8 +42,8 @@ spec:
       {{ include "hostports.cel.sameExcept" (list ".?spec") }} &&
       {{ include "hostports.cel.sameExcept" (list ".?metadata" "labels" "annotations" "managedFields") }} &&
       {{ include "hostports.cel.sameExcept" (list ".metadata.?labels" "hostports.dev/forwarding") }} &&
-      {{ include "hostports.cel.sameExcept" (list ".metadata.?annotations" "hostports.dev/listening") }}
-    message: an agent may change only the label hostports.dev/forwarding and the annotation hostports.dev/listening
+      {{ include "hostports.cel.sameExcept" (list ".metadata.?annotations" "hostports.dev/listening" "hostports.dev/agent") }}
+    message: an agent may change only the label hostports.dev/forwarding and the annotations hostports.dev/listening and hostports.dev/agent
     reason: Forbidden
   - expression: >-
       variables.kind != 'Pod' ||

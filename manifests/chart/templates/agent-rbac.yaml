@@ -13,7 +13,7 @@ metadata:
   name: hostport-agent
   labels: {{- include "hostports.labels" . | nindent 4 }}
 rules:
-- {apiGroups: [""], resources: [namespaces, nodes, pods], verbs: [list, watch]}
+- {apiGroups: [""], resources: [namespaces, nodes, pods, services], verbs: [list, watch]}
 - {apiGroups: [""], resources: [nodes, pods/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 ---

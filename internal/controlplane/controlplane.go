@@ -2,7 +2,8 @@
 // for the sandbox and the tests.
 //
 // The API server listens on loopback, refuses anonymous requests and enforces
-// RBAC. etcd listens only on sockets in a private directory. No controllers run:
+// RBAC. etcd serves clients only on sockets in a private directory; if it has
+// several members, they talk to each other on loopback. No controllers run:
 // nothing makes pods from workloads, collects garbage or finishes the deletion
 // of a bound pod or a namespace.
 package controlplane
@@ -15,7 +16,9 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -32,65 +35,108 @@ type Options struct {
 	Etcd, APIServer Command
 	// APIServerFlags come after the package's own flags.
 	APIServerFlags []string
+	// EtcdMembers and APIServers say how many of each to run. Zero means one.
+	EtcdMembers, APIServers int
+	// StorageFlags tells an API server which of the etcd members to use. Nil means all.
+	StorageFlags func(server int, memberURLs []string) []string
 }
 
-// ControlPlane is a running etcd and API server.
+// ControlPlane is a running etcd and its API servers.
 type ControlPlane struct {
 	// Dir holds all data, credentials and logs. Stop removes it.
 	Dir string
-	// Config and the file Kubeconfig are an administrator's.
+	// Config and the file Kubeconfig are an administrator's, for the first API server.
 	Config     *rest.Config
 	Kubeconfig string
 
-	options         Options
-	port            int
-	etcd, apiServer *Process
+	EtcdMembers, APIServers []*Server
 }
 
-// Start returns once the API server is ready.
+// Start returns once every API server is ready.
 func Start(ctx context.Context, options Options) (*ControlPlane, error) {
 	dir, err := os.MkdirTemp("", "hostports-")
 	if err != nil {
 		return nil, err
 	}
-	c := &ControlPlane{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), options: options}
-	if err := c.start(ctx); err != nil {
+	c := &ControlPlane{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig")}
+	if err := c.start(ctx, options); err != nil {
 		return nil, errors.Join(err, c.Stop())
 	}
 	return c, nil
 }
 
-func (c *ControlPlane) start(ctx context.Context) (err error) {
-	if c.port, err = FreePort(); err != nil {
+func (c *ControlPlane) start(ctx context.Context, options Options) error {
+	if err := errors.Join(c.writeCredentials(), c.startEtcd(options)); err != nil {
 		return err
 	}
-	if err := c.writeCredentials(); err != nil {
-		return err
+	for i := range max(options.APIServers, 1) {
+		if err := c.startAPIServer(i, options); err != nil {
+			return err
+		}
+		if err := c.AwaitReady(ctx); err != nil {
+			return err
+		}
 	}
-	c.etcd, err = c.options.Etcd.Start(c.path("etcd.log"),
-		"--data-dir="+c.path("etcd"),
-		"--listen-client-urls="+c.etcdURL(),
-		"--advertise-client-urls="+c.etcdURL(),
-		"--listen-peer-urls=unix://"+c.path("peer.sock"),
-		"--quota-backend-bytes=8589934592",
-		"--unsafe-no-fsync",
-		"--log-level=warn",
-	)
+	c.Config = c.ConfigFor(c.APIServers[0])
+	return WriteKubeconfig(c.Config, c.Kubeconfig)
+}
+
+func (c *ControlPlane) startEtcd(options Options) error {
+	var peers []string
+	for i := range max(options.EtcdMembers, 1) {
+		name := numbered("etcd", i)
+		url := "unix://" + c.path(name+".sock")
+		member := &Server{URL: url, log: c.path(name + ".log"), command: append(slices.Clone(options.Etcd),
+			"--name="+name,
+			"--data-dir="+c.path(name),
+			"--listen-client-urls="+url,
+			"--advertise-client-urls="+url,
+			"--quota-backend-bytes=8589934592",
+			"--unsafe-no-fsync", // loses nothing when only the process is killed
+			"--log-level=warn",
+		)}
+		c.EtcdMembers = append(c.EtcdMembers, member)
+		if options.EtcdMembers <= 1 {
+			member.command = append(member.command, "--listen-peer-urls=unix://"+c.path("peer.sock"))
+			return member.Restart()
+		}
+		// A member cannot dial a peer's socket by its path.
+		port, err := FreePort()
+		if err != nil {
+			return err
+		}
+		peerURL := "http://127.0.0.1:" + strconv.Itoa(port)
+		member.command = append(member.command, "--listen-peer-urls="+peerURL, "--initial-advertise-peer-urls="+peerURL)
+		peers = append(peers, name+"="+peerURL)
+	}
+	for _, member := range c.EtcdMembers {
+		member.command = append(member.command, "--initial-cluster="+strings.Join(peers, ","))
+		if err := member.Restart(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *ControlPlane) startAPIServer(i int, options Options) error {
+	port, err := FreePort()
 	if err != nil {
 		return err
 	}
-	return c.RestartAPIServer(ctx)
-}
-
-// RestartAPIServer kills the API server and starts another on the same port and data.
-func (c *ControlPlane) RestartAPIServer(ctx context.Context) (err error) {
-	c.apiServer.Stop()
-	c.apiServer, err = c.options.APIServer.Start(c.path("kube-apiserver.log"), append([]string{
-		"--etcd-servers=" + c.etcdURL(),
+	var members []string
+	for _, member := range c.EtcdMembers {
+		members = append(members, member.URL)
+	}
+	storage := []string{"--etcd-servers=" + strings.Join(members, ",")}
+	if options.StorageFlags != nil {
+		storage = options.StorageFlags(i, members)
+	}
+	server := &Server{URL: "https://127.0.0.1:" + strconv.Itoa(port), log: c.path(numbered("kube-apiserver", i) + ".log")}
+	server.command = slices.Concat(options.APIServer, storage, []string{
 		"--bind-address=127.0.0.1",
 		"--advertise-address=127.0.0.1",
 		"--endpoint-reconciler-type=none",
-		"--secure-port=" + strconv.Itoa(c.port),
+		"--secure-port=" + strconv.Itoa(port),
 		"--tls-cert-file=" + c.path("server.crt"),
 		"--tls-private-key-file=" + c.path("server.key"),
 		"--token-auth-file=" + c.path("tokens.csv"),
@@ -103,41 +149,73 @@ func (c *ControlPlane) RestartAPIServer(ctx context.Context) (err error) {
 		"--allow-privileged",
 		// Both wait for controllers that do not run here.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
-	}, c.options.APIServerFlags...)...)
-	if err != nil {
+	}, options.APIServerFlags)
+	c.APIServers = append(c.APIServers, server)
+	return server.Restart()
+}
+
+// numbered names the servers of one kind: etcd, etcd-2, etcd-3.
+func numbered(kind string, i int) string {
+	if i == 0 {
+		return kind
+	}
+	return kind + "-" + strconv.Itoa(i+1)
+}
+
+// ConfigFor returns an administrator's configuration for one of the API servers.
+func (c *ControlPlane) ConfigFor(server *Server) *rest.Config {
+	config := rest.CopyConfig(c.Config)
+	config.Host = server.URL
+	return config
+}
+
+// RestartAPIServer kills the first API server, and returns once another is ready in its place.
+func (c *ControlPlane) RestartAPIServer(ctx context.Context) error {
+	if err := c.APIServers[0].Restart(); err != nil {
 		return err
 	}
-	client, err := kubernetes.NewForConfig(c.Config)
-	if err != nil {
-		return err
-	}
-	err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
-		for _, p := range []*Process{c.etcd, c.apiServer} {
-			if p.Exited() {
-				return false, fmt.Errorf("%s ends:\n%s", filepath.Base(p.Log), p.LogTail())
-			}
+	return c.AwaitReady(ctx)
+}
+
+// AwaitReady returns once every API server is ready, and fails if a process has ended.
+func (c *ControlPlane) AwaitReady(ctx context.Context) error {
+	for _, server := range c.APIServers {
+		client, err := kubernetes.NewForConfig(c.ConfigFor(server))
+		if err != nil {
+			return err
 		}
-		return client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil, nil
-	})
-	if err != nil {
-		return fmt.Errorf("waiting for the API server: %w", err)
+		err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, 3*time.Minute, true, func(ctx context.Context) (bool, error) {
+			for _, p := range c.Processes() {
+				if p.Exited() {
+					return false, fmt.Errorf("%s ends:\n%s", filepath.Base(p.Log), p.LogTail())
+				}
+			}
+			return client.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil, nil
+		})
+		if err != nil {
+			return fmt.Errorf("waiting for the API server: %w", err)
+		}
 	}
 	return nil
 }
 
-// Processes returns the running etcd and API server.
-func (c *ControlPlane) Processes() []*Process { return []*Process{c.etcd, c.apiServer} }
+// Processes returns the etcd members' processes, and then the API servers'.
+func (c *ControlPlane) Processes() (processes []*Process) {
+	for _, server := range slices.Concat(c.EtcdMembers, c.APIServers) {
+		processes = append(processes, server.Process)
+	}
+	return processes
+}
 
-// Stop ends both processes and removes Dir.
+// Stop ends every process and removes Dir.
 func (c *ControlPlane) Stop() error {
-	c.apiServer.Stop()
-	c.etcd.Stop()
+	for _, process := range slices.Backward(c.Processes()) {
+		process.Stop()
+	}
 	return os.RemoveAll(c.Dir)
 }
 
 func (c *ControlPlane) path(name string) string { return filepath.Join(c.Dir, name) }
-
-func (c *ControlPlane) etcdURL() string { return "unix://" + c.path("etcd.sock") }
 
 func (c *ControlPlane) writeCredentials() error {
 	serverCert, serverKey, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, []string{"localhost"})
@@ -150,7 +228,6 @@ func (c *ControlPlane) writeCredentials() error {
 	}
 	token := rand.Text()
 	c.Config = &rest.Config{
-		Host:            "https://127.0.0.1:" + strconv.Itoa(c.port),
 		BearerToken:     token,
 		TLSClientConfig: rest.TLSClientConfig{CAData: serverCert},
 		QPS:             -1,
@@ -160,7 +237,6 @@ func (c *ControlPlane) writeCredentials() error {
 		os.WriteFile(c.path("server.key"), serverKey, 0o600),
 		os.WriteFile(c.path("accounts.key"), accountsKey, 0o600),
 		os.WriteFile(c.path("tokens.csv"), []byte(token+",admin,admin,system:masters\n"), 0o600),
-		WriteKubeconfig(c.Config, c.Kubeconfig),
 	)
 }
 

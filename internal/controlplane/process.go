@@ -67,3 +67,20 @@ func (p *Process) LogTail() string {
 	}
 	return string(data[max(0, len(data)-4096):])
 }
+
+// Server is an etcd member or an API server, whose address and data outlast its process.
+type Server struct {
+	*Process
+	// URL is where it serves clients.
+	URL string
+
+	command Command
+	log     string
+}
+
+// Restart kills the server's process, if it has one, and starts another.
+func (s *Server) Restart() (err error) {
+	s.Stop()
+	s.Process, err = s.command.Start(s.log)
+	return err
+}

@@ -17,7 +17,7 @@ const portTaken = "enough free ports"
 
 func TestOneScheduler(t *testing.T) {
 	t.Parallel()
-	c, scheduler := newCluster(t), testenv.Program(t, "scheduler")
+	c, scheduler := newCluster(t, oneServer), testenv.Program(t, "scheduler")
 
 	for _, code := range []int{http.StatusConflict, http.StatusInternalServerError, http.StatusGatewayTimeout, reset} {
 		t.Run("reply lost/"+answerName(code), func(t *testing.T) {

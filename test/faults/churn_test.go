@@ -16,7 +16,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -31,7 +30,7 @@ const (
 
 // churn creates and ends pods, in the parts of their users and of the kubelet.
 type churn struct {
-	pods    corev1.PodInterface
+	servers []corev1.PodInterface // each slot keeps to one API server
 	history *history
 	// refused counts the pods that were, at some time, seen not to fit.
 	refused atomic.Int64
@@ -40,10 +39,14 @@ type churn struct {
 // newChurn sends few requests at a time, so that on a busy machine they do not
 // queue in the API server ahead of the renewals of the lease.
 func newChurn(c *testenv.Cluster, h *history) *churn {
-	config := rest.CopyConfig(c.Config)
-	config.ContentType = runtime.ContentTypeProtobuf
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return narrow{next, make(chan struct{}, 4)} })
-	return &churn{pods: corev1.NewForConfigOrDie(config).Pods(namespace), history: h}
+	var servers []corev1.PodInterface
+	for _, server := range c.APIServers {
+		config := c.ConfigFor(server)
+		config.ContentType = runtime.ContentTypeProtobuf
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return narrow{next, make(chan struct{}, 4)} })
+		servers = append(servers, corev1.NewForConfigOrDie(config).Pods(namespace))
+	}
+	return &churn{servers: servers, history: h}
 }
 
 type narrow struct {
@@ -65,7 +68,7 @@ func (c *churn) run(ctx, finish context.Context, random *rand.Rand) {
 		random := rand.New(rand.NewPCG(random.Uint64(), 0))
 		group.Go(func() {
 			for finish.Err() == nil {
-				c.live(ctx, finish, random, randomPod(random, fmt.Sprintf("pod-%d", i)))
+				c.live(ctx, finish, random, c.servers[i%len(c.servers)], randomPod(random, fmt.Sprintf("pod-%d", i)))
 			}
 		})
 	}
@@ -73,23 +76,23 @@ func (c *churn) run(ctx, finish context.Context, random *rand.Rand) {
 }
 
 // live takes one pod from creation to removal.
-func (c *churn) live(ctx, finish context.Context, random *rand.Rand, pod *v1.Pod) {
+func (c *churn) live(ctx, finish context.Context, random *rand.Rand, pods corev1.PodInterface, pod *v1.Pod) {
 	// Drawn first, so that the slot's later pods do not depend on this one's luck.
 	ending, span, limit := random.IntN(20), random.IntN(lifetime), between(random, 0, 15*time.Second)
 	patience := between(random, 0, pick(random, time.Second, 30*time.Second, 30*time.Second, 30*time.Second))
 	name := pod.Name
-	defer c.remove(ctx, name)
-	created, err := c.pods.Create(ctx, pod, metav1.CreateOptions{})
+	defer remove(ctx, pods, name)
+	created, err := pods.Create(ctx, pod, metav1.CreateOptions{})
 	if err != nil {
 		if apierrors.IsInvalid(err) {
 			panic(err)
 		}
-		pause(ctx, 100*time.Millisecond) // the API server is restarting
+		pause(ctx, 100*time.Millisecond) // the control plane is down
 		return
 	}
 	c.history.reach(ctx, created.ResourceVersion)
 	if ending == 0 {
-		c.editRequest(ctx, created)
+		editRequest(ctx, pods, created)
 	}
 
 	refused := false
@@ -109,20 +112,20 @@ func (c *churn) live(ctx, finish context.Context, random *rand.Rand, pod *v1.Pod
 	c.linger(finish, name, span, limit)
 	switch ending {
 	case 1, 2: // terminating, which keeps the ports
-		_ = c.pods.Delete(ctx, name, *metav1.NewDeleteOptions(30))
+		_ = pods.Delete(ctx, name, *metav1.NewDeleteOptions(30))
 		c.linger(finish, name, span/2, limit)
 	case 3, 4: // finished, which frees them
-		_, _ = c.pods.Patch(ctx, name, types.MergePatchType, []byte(`{"status":{"phase":"Succeeded"}}`), metav1.PatchOptions{}, "status")
+		_, _ = pods.Patch(ctx, name, types.MergePatchType, []byte(`{"status":{"phase":"Succeeded"}}`), metav1.PatchOptions{}, "status")
 		c.linger(finish, name, span/4, limit)
 	}
 }
 
 // editRequest changes what a pod asks for, racing its bind. The
 // resourceVersion keeps the change from reaching a pod that is bound.
-func (c *churn) editRequest(ctx context.Context, pod *v1.Pod) {
+func editRequest(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod) {
 	if len(pod.Spec.Containers[0].Ports) == 0 && len(pod.Spec.InitContainers) == 0 {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "request.hostports.dev/game", "sctp,count=2")
-		_, _ = c.pods.Update(ctx, pod, metav1.UpdateOptions{})
+		_, _ = pods.Update(ctx, pod, metav1.UpdateOptions{})
 	}
 }
 
@@ -138,10 +141,10 @@ func (c *churn) awaitFor(ctx context.Context, limit time.Duration, name string, 
 	return c.history.await(ctx, name, done)
 }
 
-// remove keeps trying through a restart of the API server.
-func (c *churn) remove(ctx context.Context, name string) {
+// remove keeps trying through an outage of the control plane.
+func remove(ctx context.Context, pods corev1.PodInterface, name string) {
 	_ = wait.PollUntilContextCancel(ctx, 100*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		err := c.pods.Delete(ctx, name, *metav1.NewDeleteOptions(0))
+		err := pods.Delete(ctx, name, *metav1.NewDeleteOptions(0))
 		return err == nil || apierrors.IsNotFound(err), nil
 	})
 }

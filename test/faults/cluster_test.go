@@ -2,18 +2,16 @@ package faults
 
 import (
 	"context"
-	"fmt"
 	"strings"
 	"testing"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
+	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"hostports.dev/scheduler/internal/controlplane"
 	"hostports.dev/scheduler/test/faults/checker"
@@ -36,12 +34,11 @@ var pools = map[string]checker.Pool{
 }
 
 // newCluster starts a cluster for one test alone, which may restart it or add policies to it.
-func newCluster(t testing.TB) *testenv.Cluster {
+func newCluster(t testing.TB, options controlplane.Options) *testenv.Cluster {
 	t.Helper()
-	c := testenv.New(t, controlplane.Options{APIServerFlags: []string{"--enable-priority-and-fairness=false"}}) // it exempts this client, at a cost
-	config := rest.CopyConfig(c.Config)
-	config.ContentType = runtime.ContentTypeProtobuf
-	c.Client = kubernetes.NewForConfigOrDie(config)
+	options.APIServerFlags = []string{"--enable-priority-and-fairness=false"} // it exempts this client, at a cost
+	c := testenv.New(t, options)
+	c.Client = clientOf(c, c.APIServers[0])
 
 	_, err := c.Client.CoreV1().Namespaces().Create(t.Context(), &v1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name: namespace, Labels: map[string]string{"hostports.dev/allow-forwarding": "true"},
@@ -55,28 +52,56 @@ func newCluster(t testing.TB) *testenv.Cluster {
 	return c
 }
 
-// installFencingPolicy returns once the chart's policy refuses a stranger's binds.
+// oneServer is a control plane of one API server and one etcd member.
+var oneServer controlplane.Options
+
+func clientOf(c *testenv.Cluster, server *controlplane.Server) kubernetes.Interface {
+	config := c.ConfigFor(server)
+	config.ContentType = runtime.ContentTypeProtobuf
+	return kubernetes.NewForConfigOrDie(config)
+}
+
+// installFencingPolicy returns once the chart's policy refuses a stranger's binds, on every API server.
 func installFencingPolicy(t testing.TB, c *testenv.Cluster) {
 	t.Helper()
 	objects, err := testenv.RenderChart("--show-only=templates/policy-fencing.yaml")
 	testenv.Must(t, err)
 	testenv.Must(t, testenv.Apply(t.Context(), c.Config, objects...))
 	// The policy refuses nothing while there is no lease.
-	lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Name: leaseName}, Spec: coordinationv1.LeaseSpec{RenewTime: new(metav1.NowMicro())}}
-	if _, err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(t.Context(), lease, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+	if _, err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(t.Context(), testenv.ReleasedLease(leaseName), metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
 		testenv.Must(t, err)
 	}
+	for _, server := range c.APIServers {
+		pods := clientOf(c, server).CoreV1().Pods(namespace)
+		testenv.Eventually(t, func() error { return unless(isFenced(t, pods, "stranger"), "the policy lets a stranger bind") })
+	}
+}
+
+// isFenced reports whether the fencing policy refuses a bind by sender.
+func isFenced(t testing.TB, pods corev1.PodInterface, sender string) bool {
 	binding := &v1.Binding{ObjectMeta: metav1.ObjectMeta{Name: "absent"}, Target: v1.ObjectReference{Name: "absent"}}
-	testenv.Eventually(t, func() error {
-		err := c.Client.CoreV1().Pods(namespace).Bind(t.Context(), binding, metav1.CreateOptions{FieldManager: "hostports-leader:stranger"})
-		if !apierrors.IsForbidden(err) || !strings.Contains(err.Error(), "fencing.hostports.dev") {
-			return fmt.Errorf("a stranger's bind got %w", err)
-		}
-		return nil
-	})
+	err := pods.Bind(t.Context(), binding, metav1.CreateOptions{FieldManager: "hostports-leader:" + sender})
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "fencing.hostports.dev")
 }
 
 func deleteAllPods(t testing.TB, c *testenv.Cluster) {
 	t.Helper()
-	testenv.Must(t, c.Client.CoreV1().Pods(namespace).DeleteCollection(context.Background(), *metav1.NewDeleteOptions(0), metav1.ListOptions{}))
+	testenv.Eventually(t, func() error {
+		return c.Client.CoreV1().Pods(namespace).DeleteCollection(context.Background(), *metav1.NewDeleteOptions(0), metav1.ListOptions{})
+	})
+}
+
+func deleteLease(t testing.TB, c *testenv.Cluster) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		return ignore(apierrors.IsNotFound, c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Delete(t.Context(), leaseName, metav1.DeleteOptions{}))
+	})
+}
+
+// ignore drops the error that a request gets when an earlier try has succeeded unanswered.
+func ignore(expected func(error) bool, err error) error {
+	if expected(err) {
+		return nil
+	}
+	return err
 }

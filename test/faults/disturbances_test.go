@@ -5,6 +5,7 @@ import (
 	"syscall"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -73,7 +74,9 @@ func (r *rig) holdPodEvents(fault string, then func(*replica)) {
 func (r *rig) replaceNode() {
 	r.injector.count("node removed and added back")
 	i := r.random.IntN(nodes)
-	testenv.Must(r.t, r.cluster.Client.CoreV1().Nodes().Delete(r.t.Context(), nodeName(i), metav1.DeleteOptions{}))
+	testenv.Eventually(r.t, func() error {
+		return ignore(apierrors.IsNotFound, r.cluster.Client.CoreV1().Nodes().Delete(r.t.Context(), nodeName(i), metav1.DeleteOptions{}))
+	})
 	r.hold(0, 500*time.Millisecond)
 	r.addNode(i)
 }
@@ -95,8 +98,10 @@ func nodeName(i int) string { return fmt.Sprintf("node-%d", i) }
 func (r *rig) addNode(i int) {
 	node := testenv.Node(nodeName(i))
 	node.Labels["hostports.dev/forwarding"] = "true"
-	_, err := r.cluster.Client.CoreV1().Nodes().Create(r.t.Context(), node, metav1.CreateOptions{})
-	testenv.Must(r.t, err)
+	testenv.Eventually(r.t, func() error {
+		_, err := r.cluster.Client.CoreV1().Nodes().Create(r.t.Context(), node, metav1.CreateOptions{})
+		return ignore(apierrors.IsAlreadyExists, err)
+	})
 }
 
 func (r *rig) setPool(name string, first, last int) {
@@ -106,5 +111,5 @@ func (r *rig) setPool(name string, first, last int) {
 		"metadata":   map[string]any{"name": name},
 		"spec":       map[string]any{"ports": fmt.Sprintf("%d-%d", first, last)},
 	}}
-	testenv.Must(r.t, testenv.Apply(r.t.Context(), r.cluster.Config, pool))
+	testenv.Eventually(r.t, func() error { return testenv.Apply(r.t.Context(), r.cluster.Config, pool) })
 }

@@ -2,6 +2,7 @@
 // Real scheduler processes reach a real API server through a proxy that injects
 // faults, and an independent checker replays every write of a pod.
 //
-// TestRandomFaults draws its faults from a seed; the other tests each arrange
-// one dangerous order of events. docs/guarantees.md says what they establish.
+// TestRandomFaults and TestSeveralServers draw their faults from a seed; the other
+// tests each arrange one dangerous order of events. docs/guarantees.md says what
+// they establish.
 package faults

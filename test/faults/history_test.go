@@ -29,35 +29,46 @@ const (
 // history feeds the checker every write of a pod. It reads them from etcd,
 // because a watch of the API server cannot be resumed across its restart.
 type history struct {
-	etcd *clientv3.Client
+	members []*clientv3.Client // one for each etcd member
 
 	mu       sync.Mutex
 	checker  *checker.Checker
 	pods     map[string]*v1.Pod // by namespace/name
 	leaders  []string           // the lease's holders, in order
+	releases int                // how often the lease was released
 	revision int64
 	err      error
 	changed  chan struct{} // closed and replaced when pods changes
 }
 
-// follow records the cluster's history from now until the test ends.
+// follow records the cluster's history from now until the test ends. It watches
+// every etcd member, so that it keeps up while some are paused or dead.
 func follow(t testing.TB, c *testenv.Cluster) *history {
 	t.Helper()
-	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{"unix://" + c.Dir + "/etcd.sock"}, Logger: zap.NewNop()})
-	testenv.Must(t, err)
-	t.Cleanup(func() { _ = etcd.Close() })
-	now, err := etcd.Get(t.Context(), podsKey, clientv3.WithPrefix(), clientv3.WithCountOnly())
-	testenv.Must(t, err)
+	h := &history{checker: checker.New(pools), pods: map[string]*v1.Pod{}, changed: make(chan struct{})}
+	for _, member := range c.EtcdMembers {
+		client, err := clientv3.New(clientv3.Config{Endpoints: []string{member.URL}, Logger: zap.NewNop()})
+		testenv.Must(t, err)
+		t.Cleanup(func() { _ = client.Close() })
+		h.members = append(h.members, client)
+	}
+	var now *clientv3.GetResponse
+	testenv.Eventually(t, func() (err error) {
+		now, err = h.members[0].Get(t.Context(), podsKey, clientv3.WithPrefix(), clientv3.WithCountOnly())
+		return err
+	})
 	if now.Count > 0 {
 		t.Fatalf("the history starts with %d pods", now.Count)
 	}
-	h := &history{etcd: etcd, checker: checker.New(pools), pods: map[string]*v1.Pod{}, revision: now.Header.Revision, changed: make(chan struct{})}
-	writes := etcd.Watch(t.Context(), "/registry/", clientv3.WithPrefix(), clientv3.WithRev(h.revision+1))
-	go func() {
-		for batch := range writes {
-			h.apply(batch)
-		}
-	}()
+	h.revision = now.Header.Revision
+	for _, member := range h.members {
+		writes := member.Watch(t.Context(), "/registry/", clientv3.WithPrefix(), clientv3.WithRev(now.Header.Revision+1))
+		go func() {
+			for batch := range writes {
+				h.apply(batch)
+			}
+		}()
+	}
 	return h
 }
 
@@ -65,7 +76,11 @@ func (h *history) apply(batch clientv3.WatchResponse) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.err = errors.Join(h.err, batch.Err())
+	known := h.revision // a batch never splits a revision
 	for _, event := range batch.Events {
+		if event.Kv.ModRevision <= known {
+			continue // another member was quicker
+		}
 		h.revision = event.Kv.ModRevision
 		key, isPod := strings.CutPrefix(string(event.Kv.Key), podsKey)
 		switch deleted := event.Type == clientv3.EventTypeDelete; {
@@ -81,6 +96,8 @@ func (h *history) apply(batch clientv3.WatchResponse) {
 			h.decode(event.Kv.Value, &lease)
 			if holder := lease.Spec.HolderIdentity; holder != nil && *holder != "" {
 				h.leaders = slices.Compact(append(h.leaders, *holder))
+			} else {
+				h.releases++
 			}
 		}
 	}
@@ -122,21 +139,36 @@ func (h *history) reach(ctx context.Context, resourceVersion string) {
 
 // totals is what a history has shown so far.
 type totals struct {
-	binds, bindsWithPorts, leaders int
-	violations                     []checker.Violation
+	binds, bindsWithPorts, leaders, releases int
+	violations                               []checker.Violation
 }
 
 func (h *history) totals() totals {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return totals{h.checker.Binds, h.checker.BindsWithPorts, len(h.leaders), slices.Clone(h.checker.Violations)}
+	return totals{h.checker.Binds, h.checker.BindsWithPorts, len(h.leaders), h.releases, slices.Clone(h.checker.Violations)}
+}
+
+// leader returns the lease's latest holder, or "" if it has had none.
+func (h *history) leader() string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.leaders) == 0 {
+		return ""
+	}
+	return h.leaders[len(h.leaders)-1]
 }
 
 // violations returns the checker's findings once it has seen every write made before the call.
 func (h *history) violations(t testing.TB) []checker.Violation {
 	t.Helper()
-	mark, err := h.etcd.Put(t.Context(), "/registry/history-mark", "")
-	testenv.Must(t, err)
+	var mark *clientv3.PutResponse
+	testenv.Eventually(t, func() (err error) {
+		ctx, cancel := context.WithTimeout(t.Context(), testenv.Patience)
+		defer cancel()
+		mark, err = h.members[0].Put(ctx, "/registry/history-mark", "")
+		return err
+	})
 	testenv.Eventually(t, func() error {
 		h.mu.Lock()
 		defer h.mu.Unlock()

@@ -32,6 +32,8 @@ type injector struct {
 	// inFlight has the requests that are still to be delivered late.
 	inFlight atomic.Int64
 	trap     atomic.Pointer[trap]
+	// lastBinder is the replica that sent the latest bind.
+	lastBinder atomic.Pointer[replica]
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -65,6 +67,9 @@ func (in *injector) fork() *rand.Rand {
 
 func (in *injector) interceptor(r *replica) proxy.Interceptor {
 	return func(x *proxy.Exchange) {
+		if x.IsBind() {
+			in.lastBinder.Store(r)
+		}
 		switch {
 		case x.Resource == "events" && x.Verb == "create":
 			x.Discard() // storing them would double the API server's work

@@ -26,8 +26,9 @@ type mutation struct {
 }
 
 var (
-	noSettling  = mutation{"internal/scheduler/binding/commit.go", "Commit", `options, _ := b.options(); return b.post(ctx, "", options)`}
+	noSettling  = mutation{"internal/scheduler/binding/commit.go", "Commit", `options, _ := b.options(); return b.Pods.Bind(ctx, b.object(""), options)`}
 	noFence     = mutation{"internal/scheduler/takeover/fence.go", "fence", `return nil`}
+	briefWait   = mutation{"internal/scheduler/takeover/lease.go", "awaitTurn", `<-l.elected; time.Sleep(time.Second / 2); return nil`}
 	noFreshList = mutation{"internal/scheduler/takeover/list.go", "currentLists", `return client`}
 	noSplit     = mutation{"internal/scheduler/takeover/replacements.go", "splitReplacements", `return pods`}
 )
@@ -50,7 +51,7 @@ var buildMutants = sync.OnceValues(func() (string, error) {
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	replace := map[string]string{}
-	for _, m := range []mutation{noSettling, noFence, noFreshList, noSplit} {
+	for _, m := range []mutation{noSettling, noFence, briefWait, noFreshList, noSplit} {
 		original := filepath.Join(testenv.Root(), m.file)
 		mutated := filepath.Join(dir, m.function+".go")
 		if err := m.write(cmp.Or(replace[original], original), mutated); err != nil {

@@ -12,15 +12,18 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/internal/controlplane"
 	"hostports.dev/scheduler/test/testenv"
 )
 
 var (
-	seed          = flag.Uint64("seed", 1, "seed of TestRandomFaults")
-	rounds        = flag.Int("rounds", 4, "rounds of TestRandomFaults, each with a change of leader")
+	seed          = flag.Uint64("seed", 1, "seed of the random faults")
+	rounds        = flag.Int("rounds", 4, "rounds of random faults, each with a change of leader")
 	bindsPerRound = flag.Int("binds", 300, "least number of binds in a round")
+	oldScheduler  = flag.String("old-scheduler", "", "an earlier release's scheduler, to run as one of the two replicas")
 )
 
 const nodes = 3
@@ -36,27 +39,55 @@ type rig struct {
 	random   *rand.Rand
 }
 
-// TestRandomFaults runs the second half of its rounds with the fencing policy.
 func TestRandomFaults(t *testing.T) {
 	t.Parallel()
-	t.Logf("seed %d", *seed)
-	r := newRig(t, testenv.Program(t, "scheduler"))
+	r := newRig(t, newCluster(t, oneServer))
+	r.run(r.oneServerSteps)
+}
+
+// oneServerSteps changes the leader, and puts the new one through every disturbance.
+func (r *rig) oneServerSteps(round int) []func() {
+	steps := slices.Insert(r.mildSteps(round), 0, func() { r.changeLeader(ousters[round%len(ousters)]) })
+	// These two may change the leader as well.
+	if round%5 == 0 {
+		steps = slices.Insert(steps, 0, r.killAtRandom)
+	}
+	if round%9 == 3 {
+		steps = slices.Insert(steps, 0, r.restartAPIServer)
+	}
+	return steps
+}
+
+// mildSteps returns the disturbances that a leader should outlast, and any more, in random order.
+func (r *rig) mildSteps(round int, more ...func()) []func() {
+	steps := append(more, r.delayWatch, r.cutWatch, r.expireWatch, r.replaceNode, r.editPool)
+	if round%4 == 1 {
+		steps = append(steps, r.resetConnections)
+	}
+	r.random.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
+	return steps
+}
+
+// run has the fencing policy in the second half of its rounds.
+func (r *rig) run(steps func(round int) []func()) {
+	r.t.Logf("seed %d", *seed)
 	defer r.report(time.Now())
 	for round := range *rounds {
 		if round == (*rounds+1)/2 {
-			installFencingPolicy(t, r.cluster)
+			installFencingPolicy(r.t, r.cluster)
+			r.t.Log("the fencing policy is on")
 		}
-		r.round(round)
+		r.round(steps(round))
 		so := r.history.totals()
-		t.Logf("round %d: %d binds and %d leaders so far", round+1, so.binds, so.leaders)
+		r.t.Logf("round %d: %d binds and %d leaders so far", round+1, so.binds, so.leaders)
 	}
 	if r.churn.refused.Load() == 0 {
-		t.Error("no pod ever had to wait for ports: the pools are too large to prove anything")
+		r.t.Error("no pod ever had to wait for ports: the pools are too large to prove anything")
 	}
 }
 
-func newRig(t *testing.T, program controlplane.Command) *rig {
-	c := newCluster(t)
+// newRig puts the replicas on different API servers, if there are several.
+func newRig(t *testing.T, c *testenv.Cluster) *rig {
 	pods := c.Client.CoreV1().Pods(namespace)
 	r := &rig{t: t, cluster: c, history: follow(t, c), random: rand.New(rand.NewPCG(*seed, 0))}
 	r.injector = &injector{ctx: t.Context(), pods: pods, random: rand.New(rand.NewPCG(*seed, 1)), counts: map[string]int{}}
@@ -68,18 +99,21 @@ func newRig(t *testing.T, program controlplane.Command) *rig {
 	for i := range nodes {
 		r.addNode(i)
 	}
-	for range 2 {
-		replica := newReplica(t, c, program, config("{poolSource: API}", shortLease))
+	programs := []controlplane.Command{testenv.Program(t, "scheduler"), testenv.Program(t, "scheduler")}
+	if *oldScheduler != "" {
+		programs[1] = controlplane.Command{*oldScheduler}
+	}
+	for i, program := range programs {
+		replica := newReplica(t, c.ConfigFor(c.APIServers[i%len(c.APIServers)]), program, config("{poolSource: API}", shortLease))
 		replica.Intercept(r.injector.interceptor(replica))
 		r.replicas = append(r.replicas, replica)
 	}
 	return r
 }
 
-// round changes the leader under churn, puts the new one through every
-// disturbance, and then audits it. Leaks live in a leader's memory, so an audit
-// after the next change would find none.
-func (r *rig) round(number int) {
+// round takes the steps under churn, and then audits the leader. Leaks live in a
+// leader's memory, so the steps that change the leader must come first.
+func (r *rig) round(steps []func()) {
 	finish, stopChurn := context.WithCancel(r.t.Context())
 	defer stopChurn()
 	churned, drained := context.WithCancel(r.t.Context())
@@ -90,19 +124,6 @@ func (r *rig) round(number int) {
 	}()
 	r.injector.active.Store(true)
 
-	steps := []func(){r.delayWatch, r.cutWatch, r.expireWatch, r.replaceNode, r.editPool}
-	if number%4 == 1 {
-		steps = append(steps, r.resetConnections)
-	}
-	r.random.Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
-	steps = slices.Insert(steps, 0, func() { r.changeLeader(ousters[number%len(ousters)]) })
-	// These two may change the leader as well.
-	if number%5 == 0 {
-		steps = slices.Insert(steps, 0, r.killAtRandom)
-	}
-	if number%9 == 3 {
-		steps = slices.Insert(steps, 0, r.restartAPIServer)
-	}
 	target := r.history.totals().binds + *bindsPerRound
 	for _, step := range steps {
 		r.awaitBinds(*bindsPerRound / (len(steps) + 2))
@@ -131,7 +152,10 @@ func (r *rig) audit() {
 	for i := range nodes {
 		pod := testenv.Pod(namespace, "all-of-"+nodeName(i), requests...)
 		pod.Spec.NodeSelector = map[string]string{v1.LabelHostname: nodeName(i)}
-		r.cluster.Create(r.t, pod)
+		testenv.Eventually(r.t, func() error {
+			_, err := r.cluster.Client.CoreV1().Pods(namespace).Create(r.t.Context(), pod, metav1.CreateOptions{})
+			return ignore(apierrors.IsAlreadyExists, err)
+		})
 	}
 	r.await(func() error {
 		if r.history.totals().binds < want {

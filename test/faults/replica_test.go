@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 
+	"k8s.io/client-go/rest"
+
 	"hostports.dev/scheduler/internal/controlplane"
 	"hostports.dev/scheduler/test/faults/proxy"
 	"hostports.dev/scheduler/test/testenv"
@@ -18,6 +20,7 @@ const (
 	noElection   = ""
 	shortLease   = "leaseDuration: 5s, renewDeadline: 4s, retryPeriod: 500ms"
 	longLease    = "leaseDuration: 10m, renewDeadline: 5m, retryPeriod: 250ms"
+	quickStandby = "leaseDuration: 15s, renewDeadline: 10s, retryPeriod: 250ms"
 	defaultLease = "leaseDuration: 15s, renewDeadline: 10s, retryPeriod: 2s"
 )
 
@@ -42,9 +45,9 @@ type replica struct {
 	signalled  bool // the test has told process to end
 }
 
-func newReplica(t testing.TB, c *testenv.Cluster, program controlplane.Command, config string) *replica {
+func newReplica(t testing.TB, server *rest.Config, program controlplane.Command, config string) *replica {
 	t.Helper()
-	p, err := proxy.Start(c.Config)
+	p, err := proxy.Start(server)
 	testenv.Must(t, err)
 	t.Cleanup(p.Close)
 	r := &replica{Proxy: p, t: t, program: program, kubeconfig: filepath.Join(t.TempDir(), "kubeconfig"), config: config}

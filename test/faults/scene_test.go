@@ -1,12 +1,10 @@
 package faults
 
 import (
-	"context"
 	"sync"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/internal/controlplane"
@@ -25,13 +23,19 @@ func newScene(t testing.TB, c *testenv.Cluster) *scene {
 	t.Helper()
 	s := &scene{t: t, cluster: c, history: follow(t, c)}
 	c.AddNode(t, testenv.Node("only"))
-	s.deleteLease()
+	deleteLease(t, c)
+	_, err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(t.Context(), testenv.ReleasedLease(leaseName), metav1.CreateOptions{})
+	testenv.Must(t, err)
 	t.Cleanup(func() { deleteAllPods(t, c) })
 	return s
 }
 
 func (s *scene) replica(program controlplane.Command, lease string) *replica {
-	return newReplica(s.t, s.cluster, program, config(`{pools: [{name: default, ports: "7000"}]}`, lease))
+	return s.replicaOn(s.cluster.APIServers[0], program, lease)
+}
+
+func (s *scene) replicaOn(server *controlplane.Server, program controlplane.Command, lease string) *replica {
+	return newReplica(s.t, s.cluster.ConfigFor(server), program, config(`{pools: [{name: default, ports: "7000"}]}`, lease))
 }
 
 // createA makes a pod that also has a static port, which only a namesake would want.
@@ -44,13 +48,6 @@ func (s *scene) createB() *v1.Pod {
 	pod := testenv.Pod(namespace, "b", "game: udp")
 	pod.Spec.PriorityClassName = classFirst
 	return s.cluster.Create(s.t, pod)
-}
-
-func (s *scene) deleteLease() {
-	err := s.cluster.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Delete(context.Background(), leaseName, metav1.DeleteOptions{})
-	if !apierrors.IsNotFound(err) {
-		testenv.Must(s.t, err)
-	}
 }
 
 // heldBind is a request that stays in the proxy until the test says what becomes of it.

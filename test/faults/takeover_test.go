@@ -19,7 +19,7 @@ import (
 
 func TestTakeoverWithoutPolicy(t *testing.T) {
 	t.Parallel()
-	c, scheduler := newCluster(t), testenv.Program(t, "scheduler")
+	c, scheduler := newCluster(t, oneServer), testenv.Program(t, "scheduler")
 	for _, how := range ousters {
 		t.Run(how.name, func(t *testing.T) {
 			s := newScene(t, c)
@@ -47,18 +47,25 @@ func TestTakeoverWithoutPolicy(t *testing.T) {
 		s.startFromStaleList(mutant(t, noFreshList))
 		s.history.wantOverlap(t)
 	})
-	// This is the limit that docs/guarantees.md states, and the reason for the policy.
-	t.Run("overlaps if the lease is deleted under a leader", func(t *testing.T) {
+	t.Run("lease deleted under a leader", func(t *testing.T) {
 		s := newScene(t, c)
-		a := s.twoLeaders(scheduler)
-		c.Bound(t, a)
+		o := s.prepareTakeover(scheduler, quickStandby, quickStandby)
+		o.leases.Shut()
+		s.deleteLeaseUnder(o)
+		o.leader.awaitExit()
+		s.history.wantClean(t)
+	})
+	// This is the limit that docs/guarantees.md states, and the reason for the policy.
+	t.Run("overlaps if the old leader's clock stands still", func(t *testing.T) {
+		s := newScene(t, c)
+		c.Bound(t, s.twoLeaders(scheduler))
 		s.history.wantOverlap(t)
 	})
 }
 
 func TestTakeoverWithPolicy(t *testing.T) {
 	t.Parallel()
-	c, scheduler := newCluster(t), testenv.Program(t, "scheduler")
+	c, scheduler := newCluster(t, oneServer), testenv.Program(t, "scheduler")
 	installFencingPolicy(t, c)
 	for _, how := range ousters {
 		t.Run(how.name, func(t *testing.T) {
@@ -72,10 +79,51 @@ func TestTakeoverWithPolicy(t *testing.T) {
 		s.lateBindAfterTakeover(mutant(t, noFence), terminated, longLease, http.StatusForbidden)
 		s.history.wantClean(t)
 	})
-	t.Run("lease deleted under a leader", func(t *testing.T) {
+	t.Run("the old leader's clock stands still", func(t *testing.T) {
 		s := newScene(t, c)
 		c.Pending(t, s.twoLeaders(scheduler), "no longer holds the lease")
 		s.history.wantClean(t)
+	})
+}
+
+// The old leader's API server reads Leases from one etcd member, which is paused. Its
+// copy of the Lease then names the old leader for as long as the pause lasts, so the
+// policy lets that leader's binds through. Only the successor's wait is left.
+func TestTakeoverPastAStaleCopyOfTheLease(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, controlplane.Options{APIServers: 2, EtcdMembers: 3, StorageFlags: func(server int, members []string) []string {
+		flags := []string{"--etcd-servers=" + members[0]}
+		if server == 1 {
+			flags = append(flags, "--etcd-servers-overrides=coordination.k8s.io/leases#"+members[2])
+		}
+		return flags
+	}})
+	installFencingPolicy(t, c)
+	run := func(s *scene, program controlplane.Command, lease string) *takeover {
+		o := s.prepareTakeover(program, lease, lease)
+		s.awaitLeaseCopy(c.APIServers[1])
+		s.t.Cleanup(pauseServer(s.t, c.EtcdMembers[2]))
+		s.deleteLeaseUnder(o)
+		return o
+	}
+	t.Run("the successor outwaits the old leader", func(t *testing.T) {
+		s := newScene(t, c)
+		run(s, testenv.Program(t, "scheduler"), quickStandby).leader.awaitExit()
+		s.history.wantClean(t)
+	})
+	t.Run("overlaps after a wait of half a second", func(t *testing.T) {
+		s := newScene(t, c)
+		c.Bound(t, run(s, mutant(t, briefWait), longLease).a)
+		s.history.wantOverlap(t)
+	})
+}
+
+// awaitLeaseCopy returns once the server's policy takes the leader's binds, and no stranger's.
+func (s *scene) awaitLeaseCopy(server *controlplane.Server) {
+	pods := clientOf(s.cluster, server).CoreV1().Pods(namespace)
+	testenv.Eventually(s.t, func() error {
+		leader := s.history.leader()
+		return unless(leader != "" && !isFenced(s.t, pods, leader) && isFenced(s.t, pods, "stranger"), "the API server does not know that %q leads", leader)
 	})
 }
 
@@ -93,13 +141,17 @@ type takeover struct {
 	a, b              *v1.Pod
 	// reconnect lets through the leader's further requests about a.
 	reconnect func()
+	// leases holds back the leader's requests about the lease while it is shut.
+	leases proxy.Gate
 }
 
+// prepareTakeover puts the leader on the last API server, and the successor on the first.
 func (s *scene) prepareTakeover(program controlplane.Command, lease, successorLease string) *takeover {
 	var aboutA proxy.Gate
-	o := &takeover{leader: s.replica(program, lease), successor: s.replica(program, successorLease), a: s.createA()}
+	last := s.cluster.APIServers[len(s.cluster.APIServers)-1]
+	o := &takeover{leader: s.replicaOn(last, program, lease), successor: s.replica(program, successorLease), a: s.createA()}
 	o.bind = holdFirstBind(o.leader, func(x *proxy.Exchange) {
-		if x.Name != "a" || aboutA.Wait(s.t.Context()) {
+		if (x.Name != "a" || aboutA.Wait(s.t.Context())) && (x.Resource != "leases" || o.leases.Wait(s.t.Context())) {
 			x.Pass()
 		}
 	})
@@ -120,7 +172,7 @@ func (s *scene) prepareTakeover(program controlplane.Command, lease, successorLe
 // lateBindAfterTakeover delivers the old leader's bind of a once its successor
 // has given the port to b, and lets the old leader do what it will until it exits.
 func (s *scene) lateBindAfterTakeover(program controlplane.Command, how ouster, lease string, wantCode int) {
-	successorLease := longLease
+	successorLease := quickStandby
 	if lease == noElection {
 		successorLease = noElection
 	}
@@ -134,21 +186,31 @@ func (s *scene) lateBindAfterTakeover(program controlplane.Command, how ouster, 
 		}
 		x.Refuse(http.StatusGatewayTimeout) // invites another try
 	})
+	before := s.history.totals().releases
 	o.reconnect()
 	resume()
 	o.leader.awaitExit()
+	if s.history.violations(s.t); s.history.totals().releases > before {
+		s.t.Error("the old leader released its successor's lease")
+	}
 }
 
-// twoLeaders deletes the lease under a leader that does not notice, and lets
-// that one try again for a once the other has given the port to b.
+// twoLeaders has an old leader that believes in its lease for minutes after its
+// successor has stopped waiting, as it would if its clock had stood still.
 func (s *scene) twoLeaders(program controlplane.Command) (a *v1.Pod) {
-	o := s.prepareTakeover(program, "leaseDuration: 10m, renewDeadline: 5m, retryPeriod: 4m", longLease)
-	s.deleteLease()
+	o := s.prepareTakeover(program, "leaseDuration: 10m, renewDeadline: 5m, retryPeriod: 4m", quickStandby)
+	s.deleteLeaseUnder(o)
+	return o.a
+}
+
+// deleteLeaseUnder deletes the lease under a leader that does not notice, and lets
+// that one try again for a once its successor has given the port to b.
+func (s *scene) deleteLeaseUnder(o *takeover) {
+	deleteLease(s.t, s.cluster)
 	o.successor.start()
 	s.cluster.Bound(s.t, o.b)
 	o.reconnect()
 	o.bind.meet((*proxy.Exchange).Pass)
-	return o.a
 }
 
 // startFromStaleList starts a scheduler against an API server whose cache is
@@ -185,7 +247,7 @@ func (s *scene) startFromStaleList(program controlplane.Command) {
 // BenchmarkTakeover measures from the leader's end until a running standby has
 // bound a waiting pod, with kube-scheduler's default lease timings.
 func BenchmarkTakeover(b *testing.B) {
-	c, scheduler := newCluster(b), testenv.Program(b, "scheduler")
+	c, scheduler := newCluster(b, oneServer), testenv.Program(b, "scheduler")
 	installFencingPolicy(b, c)
 	for _, how := range ousters {
 		b.Run(how.name, func(b *testing.B) {

@@ -79,7 +79,7 @@ func (f factory) WaitForCacheSync(stop <-chan struct{}) (synced map[reflect.Type
 	}
 	now := make(chan struct{})
 	close(now)
-	_ = wait.PollUntilContextCancel(wait.ContextForChannel(stop), pollInterval, true, func(context.Context) (bool, error) {
+	_ = wait.PollUntilContextCancel(wait.ContextForChannel(stop), 100*time.Millisecond, true, func(context.Context) (bool, error) {
 		synced = f.SharedInformerFactory.WaitForCacheSync(now)
 		delete(synced, reflect.TypeFor[*v1.Pod]())
 		return !slices.Contains(slices.Collect(maps.Values(synced)), false), nil

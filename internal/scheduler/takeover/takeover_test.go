@@ -74,11 +74,11 @@ func TestListFollowsElectionAndFence(t *testing.T) {
 		})
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				lease := NewLease(&lock{onWrite: func() error { return nil }}, 10*time.Second, clock.RealClock{})
+				lease := NewLease(&lock{onWrite: succeed}, 10*time.Second, clock.RealClock{})
 				p := newProcess(lease)
 				start(t.Context(), p)
 				p.wantRequests(t)
-				_ = lease.Create(t.Context(), record{HolderIdentity: "me", LeaseDurationSeconds: 15})
+				_ = lease.Create(t.Context(), ours)
 				p.wantRequests(t, fenceThenList...)
 			})
 		})

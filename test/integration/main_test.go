@@ -204,7 +204,7 @@ func (e env) metric(name string, pairs ...string) float64 {
 func (e env) awaitMetric(want float64, name string, pairs ...string) {
 	e.Helper()
 	testenv.Eventually(e, func() error {
-		if got, found := e.series(name, pairs...); got != want {
+		if got, found := e.series(name, pairs...); !found || got != want {
 			return fmt.Errorf("%s%v is %v (exported: %v), want %v", name, pairs, got, found, want)
 		}
 		return nil

@@ -52,3 +52,16 @@ func TestExhaustionShowsAndANewNodeEndsIt(t *testing.T) {
 	}
 	e.awaitMetric(assigned+1, "hostports_assignments_total", "pool", "tight")
 }
+
+func TestPodBoundWithoutItsPorts(t *testing.T) {
+	e := start(t, "7000-7001")
+	e.binds(e.pod("ours", "p: tcp"))
+	e.placeOn("n1", e.static("static", 80, v1.ProtocolTCP))
+	bypassed := e.placeOn("n1", e.pod("bypassed", "p: tcp"))
+	if got := cluster.Event(t, bypassed, "HostPortsNotAssigned"); !strings.Contains(got, "no nodeName") {
+		t.Errorf("the pod is told %q", got)
+	}
+	e.awaitMetric(1, "hostports_unassigned_pods")
+	cluster.Delete(t, bypassed)
+	e.awaitMetric(0, "hostports_unassigned_pods")
+}

@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -20,12 +19,21 @@ func poolClient() dynamic.ResourceInterface {
 	return dynamic.NewForConfigOrDie(cluster.Config).Resource(v1alpha1.HostPortPools)
 }
 
-func (e env) applyPool(name, ports string) {
+func (e env) applyYAML(manifest string) {
 	e.Helper()
-	objects, err := testenv.DecodeManifest(strings.NewReader(fmt.Sprintf(
-		"apiVersion: hostports.dev/v1alpha1\nkind: HostPortPool\nmetadata: {name: %s}\nspec: {ports: %q}", name, ports)))
+	objects, err := testenv.DecodeManifest(strings.NewReader(manifest))
 	e.must(err)
 	e.must(testenv.Apply(e.Context(), cluster.Config, objects...))
+}
+
+func (e env) applyPoolSpec(name, spec string) {
+	e.Helper()
+	e.applyYAML(fmt.Sprintf("apiVersion: hostports.dev/v1alpha1\nkind: HostPortPool\nmetadata: {name: %s}\nspec: %s", name, spec))
+}
+
+func (e env) applyPool(name, ports string) {
+	e.Helper()
+	e.applyPoolSpec(name, fmt.Sprintf("{ports: %q}", ports))
 }
 
 // awaitStatus waits for "NODES USED FREE READY REASON MESSAGE" to start with want.
@@ -50,10 +58,7 @@ func (e env) awaitStatus(name, want string) {
 func TestLivePools(t *testing.T) {
 	e := newEnv(t)
 	e.node("n1", nil)
-	e.must(testenv.InstallCRD(t.Context(), cluster.Config))
-	t.Cleanup(func() {
-		e.must(poolClient().DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
-	})
+	e.installCRD()
 
 	// A pod that is there at the start must not get the built-in pool before the object is seen.
 	e.applyPool("default", "7000")
@@ -86,7 +91,7 @@ func TestLivePools(t *testing.T) {
 	e.gets(waiting, 8002)
 	e.waits(e.static("static", 8000, v1.ProtocolUDP), "already use host port 8000/UDP")
 	e.awaitStatus("newer", "1 5 0 True Serving")
-	e.awaitMetric(0, "hostports_pool_ready", "pool", "media")
+	e.awaitNoMetric("hostports_pool_ready", "pool", "media")
 	if now, err := poolClient().Get(t.Context(), "risky", metav1.GetOptions{}); err != nil || now.GetResourceVersion() != settled.GetResourceVersion() {
 		t.Errorf("an unchanged status was written again, or: %v", err)
 	}

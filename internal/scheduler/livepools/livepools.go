@@ -1,103 +1,112 @@
 // Package livepools owns the scheduler's side of HostPortPool objects: watching
 // them, and writing their status.
+//
+// Pools decide who may have which ports, so their loss must open nothing. While
+// they cannot be read no pool serves, and only pods with requests wait.
 package livepools
 
 import (
 	"context"
 	"encoding/json"
-	"fmt"
-	"sync"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/fields"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/informers"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
-	"hostports.dev/scheduler/internal/informer"
+	"hostports.dev/scheduler/internal/client"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/pkg/pools"
 	"hostports.dev/scheduler/pkg/portset"
 )
 
+// retryPeriod is the least time between two lists of the pools.
+const retryPeriod = 2 * time.Second
+
 // Source follows the cluster's HostPortPool objects.
 type Source struct {
-	client    rest.Interface
-	informer  cache.SharedIndexInformer
-	nodePorts portset.Set
-
-	mu    sync.Mutex
-	table *pools.Table // nil when it has to be worked out again
+	*state
+	client *client.Pools
+	crd    *crdReader
 }
 
-// New adds an informer to the scheduler's factory, so scheduling starts only
-// once pools are synced. changed is called after Table has changed.
+// New returns a source that starts with the factory's informers, and so only in
+// the leader. New itself makes no request. changed is called after Table has changed.
+//
+// The source is not one of those informers, because the scheduler binds no pod
+// until all of them have synced, which without the CRD would be never.
 func New(ctx context.Context, config *rest.Config, factory informers.SharedInformerFactory, nodePorts portset.Set, changed func()) (*Source, error) {
-	client, err := newClient(config)
-	if err != nil {
+	config = rest.AddUserAgent(rest.CopyConfig(config), "pools")
+	poolClient, poolErr := client.NewPools(config)
+	crd, crdErr := newCRDReader(config)
+	if err := errors.Join(poolErr, crdErr); err != nil {
 		return nil, err
 	}
-	resource := v1alpha1.HostPortPools.Resource
-	switch err := client.Get().Resource(resource).Param("limit", "1").Do(ctx).Error(); {
-	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("poolSource is API, but the cluster has no %s: install the HostPortPool CRD from the chart or manifests/install.yaml, or set poolSource to Config", v1alpha1.HostPortPools.GroupResource())
-	case err != nil:
-		return nil, fmt.Errorf("poolSource is API, but pools cannot be listed: %w", err)
-	}
-
-	objects := factory.InformerFor(&v1alpha1.HostPortPool{}, func(kubernetes.Interface, time.Duration) cache.SharedIndexInformer {
-		return cache.NewSharedIndexInformer(cache.NewListWatchFromClient(client, resource, "", fields.Everything()), &v1alpha1.HostPortPool{}, 0, nil)
-	})
-	s := &Source{client: client, informer: objects, nodePorts: nodePorts}
-	_, err = objects.AddEventHandler(informer.OnChange(func(before, after *v1alpha1.HostPortPool) {
-		if before != nil && after != nil && before.UID == after.UID && before.Generation == after.Generation {
-			return
+	s := &Source{state: newState(klog.FromContext(ctx), nodePorts, changed), client: poolClient, crd: crd}
+	started := factory.Core().V1().Namespaces().Informer().HasSynced
+	go func() {
+		if cache.WaitForCacheSync(ctx.Done(), started) {
+			wait.NonSlidingUntilWithContext(ctx, s.listAndWatch, retryPeriod)
 		}
-		s.mu.Lock()
-		s.table = nil
-		s.mu.Unlock()
-		changed()
-	}))
-	return s, err
+	}()
+	return s, nil
 }
 
-func newClient(config *rest.Config) (rest.Interface, error) {
-	scheme := runtime.NewScheme()
-	if err := v1alpha1.AddToScheme(scheme); err != nil {
-		return nil, err
-	}
-	config = rest.CopyConfig(config)
-	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.SchemeGroupVersion
-	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
-	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	return rest.RESTClientFor(rest.AddUserAgent(config, "pools"))
-}
+// listAndWatch passes the objects to the state at each change, until something fails.
+func (s *Source) listAndWatch(parent context.Context) {
+	ctx, fail := context.WithCancelCause(parent)
+	defer fail(nil)
 
-// HasSynced reports whether the objects have been listed.
-func (s *Source) HasSynced() bool { return s.informer.HasSynced() }
+	listed := false
+	store := cache.NewUndeltaStore(func(items []any) {
+		objects := make([]*v1alpha1.HostPortPool, len(items))
+		for i, item := range items {
+			objects[i] = item.(*v1alpha1.HostPortPool)
+		}
+		// The API server deletes a CRD's objects one by one before the CRD goes. Believing
+		// such a list would open the built-in pool, or one that a deleted pool overlapped.
+		if deleted := s.anyDeleted(objects); deleted || !listed {
+			uid, err := s.crd.check(ctx, deleted)
+			if err != nil {
+				fail(err)
+				return
+			}
+			s.sawCRD(uid)
+		}
+		if listed = true; ctx.Err() == nil {
+			s.read(objects)
+		}
+	}, cache.MetaNamespaceKeyFunc)
 
-// Objects returns the cached objects. The caller must not change them.
-func (s *Source) Objects() []*v1alpha1.HostPortPool {
-	var objects []*v1alpha1.HostPortPool
-	for _, object := range s.informer.GetStore().List() {
-		objects = append(objects, object.(*v1alpha1.HostPortPool))
-	}
-	return objects
-}
+	err := cache.NewReflector(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			options.ResourceVersion = "" // the latest, and not what a lagging API server has cached
+			list, err := s.client.List(ctx, options)
+			if err != nil {
+				fail(err)
+			}
+			return list, err
+		},
+		WatchFuncWithContext: s.client.Watch,
+	}, &v1alpha1.HostPortPool{}, store, 0).ListAndWatchWithContext(ctx)
 
-// Table returns the pools as they are now. The pointer changes only when they do.
-func (s *Source) Table() *pools.Table {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.table == nil {
-		s.table = pools.FromObjects(s.Objects(), s.nodePorts)
+	switch cause := context.Cause(ctx); {
+	case parent.Err() != nil:
+	case cause == nil:
+		// Only the watch has failed. The next list shows whether anything is wrong.
+		klog.FromContext(ctx).V(4).Info("The watch of the pools has ended", "err", err)
+	case apierrors.IsNotFound(cause):
+		s.failed(pools.ErrNoCRD)
+	default:
+		s.failed(cause)
 	}
-	return s.table
 }
 
 // WriteStatus replaces the status of a pool.
@@ -106,5 +115,6 @@ func (s *Source) WriteStatus(ctx context.Context, name string, status v1alpha1.P
 	if err != nil {
 		return err
 	}
-	return s.client.Patch(types.MergePatchType).Resource(v1alpha1.HostPortPools.Resource).Name(name).SubResource("status").Body(patch).Do(ctx).Error()
+	_, err = s.client.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	return err
 }

@@ -9,16 +9,19 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 )
 
-// Gauges that the monitor sets.
+// Gauges that the monitor sets. Until its first report, and so in a standby, those
+// with labels have no series and the others are 0.
 var (
+	PoolSourceFailing  = gaugeVec("pool_source_failing", "1 if the last attempt to read the pools failed for this reason.", "profile", "reason")
 	PoolReady          = gaugeVec("pool_ready", "1 if the pool serves requests, 0 if it is invalid or overlaps an older one.", "profile", "pool")
 	PoolNodes          = gaugeVec("pool_nodes", "Nodes that offer the pool.", "profile", "pool")
 	PoolCapacity       = gaugeVec("pool_capacity_ports", "Ports of the pool that nodes offer, held or not, in each protocol.", "profile", "pool")
 	PoolUsed           = gaugeVec("pool_used_ports", "Offered ports of the pool that bound pods hold.", "profile", "pool", "protocol")
 	PoolExhaustedNodes = gaugeVec("pool_exhausted_nodes", "Nodes that offer the pool and have no free port in it.", "profile", "pool", "protocol")
-	WaitingPods        = gaugeVec("waiting_pods", "Pods that were last refused because of host ports.", "profile", "reason")
+	WaitingPods        = gaugeVec("waiting_pods", "Unschedulable pods that wait for host ports.", "profile", "reason")
 	Clashes            = gauge("clashes", "Bound pods that hold a port which another pod on their node also holds.")
 	UnreadableRecords  = gauge("unreadable_records", "Bound pods whose assignment record is damaged or from a newer release.")
+	UnassignedPods     = gauge("unassigned_pods", "Bound pods that request host ports and were assigned none.")
 )
 
 // Metrics of the scheduling path.
@@ -30,8 +33,8 @@ var (
 
 // Register adds the metrics to the registry that kube-scheduler serves. It may be called many times.
 var Register = sync.OnceFunc(func() {
-	legacyregistry.MustRegister(PoolReady, PoolNodes, PoolCapacity, PoolUsed, PoolExhaustedNodes, WaitingPods,
-		Clashes, UnreadableRecords, Assignments, Rollbacks, UnsettledBinds)
+	legacyregistry.MustRegister(PoolSourceFailing, PoolReady, PoolNodes, PoolCapacity, PoolUsed, PoolExhaustedNodes, WaitingPods,
+		Clashes, UnreadableRecords, UnassignedPods, Assignments, Rollbacks, UnsettledBinds)
 })
 
 // ForgetPool drops the series of a pool that was deleted.

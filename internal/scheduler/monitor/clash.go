@@ -9,23 +9,25 @@ import (
 	"hostports.dev/scheduler/pkg/podports"
 )
 
-type claim struct {
+// podHolding is a holding and the pod that has it.
+type podHolding struct {
 	podports.Holding
 	pod *v1.Pod
 }
 
-// forEachClash reports each overlap between two pods, once from either side. Nothing
-// limits how many addresses a pod lists for one port, so those are not compared in pairs.
-func forEachClash(claims []claim, report func(mine, theirs claim)) {
-	// The addresses that cover others sort before those.
-	slices.SortFunc(claims, func(a, b claim) int {
+// forEachClash reports each overlap between two pods twice, once for each pod. A pod
+// can list one port on any number of addresses, so comparing all pairs would be too slow.
+func forEachClash(held []podHolding, report func(mine, theirs podHolding)) {
+	// For each port, wildcard addresses sort before the single addresses that they cover.
+	slices.SortFunc(held, func(a, b podHolding) int {
 		return cmp.Or(cmp.Compare(a.Ports.First, b.Ports.First), a.Address.Compare(b.Address), cmp.Compare(a.Protocols, b.Protocols), cmp.Compare(a.pod.UID, b.pod.UID))
 	})
-	claims = slices.Compact(claims)
-	for i, a := range claims {
-		// A claim on one address is static, and so of one port.
+	held = slices.Compact(held)
+	for i, a := range held {
+		// Only a static port has a single address, and it is one port wide. All that
+		// can overlap it further on has the same port and address.
 		onOneAddress := a.Address.IsValid() && !a.Address.IsUnspecified()
-		for _, b := range claims[i+1:] {
+		for _, b := range held[i+1:] {
 			if b.Ports.First > a.Ports.Last || onOneAddress && b.Address != a.Address {
 				break
 			}

@@ -1,7 +1,7 @@
-// Package monitor reports on host ports: pool use, waiting pods, clashes and
-// unreadable records, as metrics, events and pool status.
+// Package monitor reports on host ports: pool use, waiting pods, clashes, and
+// missing or unreadable records. It writes metrics, events and the pools' status.
 //
-// It reads the informers on a timer, apart from scheduling, which never depends on it.
+// It reads the informers on a timer of its own. Scheduling never depends on it.
 package monitor
 
 import (
@@ -25,7 +25,7 @@ import (
 	"hostports.dev/scheduler/pkg/pools"
 )
 
-// period is the time between reports, and so the least between two writes of a pool's status.
+// period is the time between reports. A pool's status is written at most that often.
 const period = 5 * time.Second
 
 // Profile is one scheduler profile that has the plugin.
@@ -54,7 +54,7 @@ type Monitor struct {
 }
 
 // New returns a monitor of the factory's pods and nodes. The caller passes their
-// events to PodChanged and NodeChanged: a handler of its own would slow the start.
+// events to PodChanged and NodeChanged, because one more event handler would slow the start.
 func New(factory informers.SharedInformerFactory, pods podindex.Index, recorder events.EventRecorder) *Monitor {
 	podInformer, nodeInformer := factory.Core().V1().Pods().Informer(), factory.Core().V1().Nodes().Informer()
 	return &Monitor{
@@ -71,15 +71,15 @@ func (m *Monitor) Add(profile Profile) {
 	m.profiles = append(m.profiles, profile)
 }
 
-// NodeChanged notes an event. before is nil for an addition, and after for a deletion.
-// It must be told of the first list too.
+// NodeChanged marks a node for the next report. before is nil for an addition, and
+// after for a deletion. It must also be called for the nodes in the informer's first list.
 func (m *Monitor) NodeChanged(before, after *v1.Node) { m.touch(cmp.Or(after, before).Name) }
 
-// PodChanged notes an event likewise. It need not be told of the first list: every
-// node is surveyed once that is complete.
+// PodChanged marks a pod's node for the next report. It need not be called for the
+// pods in the informer's first list, because the first report reads every node.
 func (m *Monitor) PodChanged(before, after *v1.Pod) {
 	if before != nil && after != nil && before.UID == after.UID && before.Spec.NodeName == after.Spec.NodeName &&
-		podports.RawRecord(before) == podports.RawRecord(after) {
+		before.Annotations[podports.RecordKey] == after.Annotations[podports.RecordKey] && podports.HasRequests(before) == podports.HasRequests(after) {
 		return
 	}
 	for _, pod := range [...]*v1.Pod{before, after} {
@@ -107,7 +107,7 @@ func (m *Monitor) Run(ctx context.Context) {
 	}
 }
 
-// Report makes one report. It must not be called beside Run.
+// Report makes one report. It must not be called while Run is running.
 func (m *Monitor) Report(ctx context.Context) {
 	m.mu.Lock()
 	stale, profiles := m.stale, m.profiles
@@ -121,20 +121,21 @@ func (m *Monitor) Report(ctx context.Context) {
 			delete(m.surveys, name)
 		}
 	}
-	clashing, unreadable := 0, 0
+	var clashing, unreadable, unassigned int
 	for _, s := range m.surveys {
-		clashing, unreadable = clashing+len(s.clashing), unreadable+len(s.unreadable)
+		clashing += len(s.clashing)
+		unreadable += len(s.unreadable)
+		unassigned += len(s.unassigned)
 	}
 	metrics.Clashes.Set(float64(clashing))
 	metrics.UnreadableRecords.Set(float64(unreadable))
+	metrics.UnassignedPods.Set(float64(unassigned))
 
 	statusWritten := false
 	for _, profile := range profiles {
 		profile.Waiting.report(profile.Name, m.pods, m.surveys)
-		if profile.Live != nil && !profile.Live.HasSynced() {
-			continue
-		}
 		table := profile.Pools()
+		reportSource(profile)
 		usage := m.usage(table)
 		m.reportPools(profile, usage)
 		if profile.Live != nil && !statusWritten {

@@ -2,8 +2,10 @@ package monitor
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -49,6 +51,26 @@ func (m *Monitor) usage(table *pools.Table) map[string]usage {
 	return byPool
 }
 
+// reportSource says whether the profile's pools can be read, and if not, why.
+func reportSource(profile Profile) {
+	var err error
+	if profile.Live != nil {
+		err = profile.Live.Err()
+	}
+	noCRD, forbidden := errors.Is(err, pools.ErrNoCRD), apierrors.IsForbidden(err)
+	for reason, failing := range map[string]bool{"no_crd": noCRD, "forbidden": forbidden, "api_error": err != nil && !noCRD && !forbidden} {
+		metrics.PoolSourceFailing.WithLabelValues(profile.Name, reason).Set(oneIf(failing))
+	}
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
+}
+
+// reportPools sets the metrics of the profile's pools, and drops those of pools that have gone.
 func (m *Monitor) reportPools(profile Profile, byPool map[string]usage) {
 	names := sets.KeySet(byPool)
 	if profile.Live != nil {
@@ -58,11 +80,9 @@ func (m *Monitor) reportPools(profile Profile, byPool map[string]usage) {
 	}
 	for name := range names {
 		u, serving := byPool[name]
-		ready := 0.0
-		if serving {
-			ready = 1
-		}
-		metrics.PoolReady.WithLabelValues(profile.Name, name).Set(ready)
+		metrics.PoolReady.WithLabelValues(profile.Name, name).Set(oneIf(serving))
+		// Prometheus cannot see the increase with which a counter first appears.
+		metrics.Assignments.WithLabelValues(profile.Name, name).Add(0)
 		metrics.PoolNodes.WithLabelValues(profile.Name, name).Set(float64(u.nodes))
 		metrics.PoolCapacity.WithLabelValues(profile.Name, name).Set(float64(u.capacity))
 		for p, protocol := range podports.AllProtocols.Names() {
@@ -85,7 +105,7 @@ func writeStatus(ctx context.Context, live *livepools.Source, table *pools.Table
 		} else if rejection, ok := table.Rejected(object.Name); ok {
 			ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, rejection.Reason, rejection.Message
 		} else {
-			continue // created just now; the next report has it
+			continue // created after the table was made, so left to the next report
 		}
 		u, status := byPool[object.Name], *object.Status.DeepCopy()
 		status.Nodes, status.Used, status.Free = int32(u.nodes), int64(u.usedInAny), int64(u.capacity-u.usedInAny)

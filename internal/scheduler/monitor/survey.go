@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/podports"
@@ -16,38 +17,46 @@ import (
 const (
 	reasonClash      = "HostPortClash"
 	reasonUnreadable = "HostPortRecordUnreadable"
+	reasonUnassigned = "HostPortsNotAssigned"
 )
 
 // survey is what bound pods hold on one node, and which of them are in trouble.
 type survey struct {
 	allocator.Node
-	clashing, unreadable []types.UID
+	clashing, unreadable, unassigned []types.UID
 }
 
-// survey reads a node's pods, and raises an event for each trouble that last did not have.
+// survey reads a node's pods, and raises an event for each problem that is
+// new since the node's last survey.
 func (m *Monitor) survey(node *v1.Node, last *survey) *survey {
 	if last == nil {
 		last = &survey{}
 	}
 	s := &survey{}
-	var holdings []podports.Holding
-	var claims []claim
+	var all []podports.Holding
+	var owned []podHolding
 	for _, pod := range m.pods.OnNode(node.Name) {
-		held, err := podports.Inspect(pod)
-		if err != nil && !errors.Is(err, podports.ErrNoRecord) {
+		held, err := holdings.Of(pod)
+		switch noRecord := errors.Is(err, podports.ErrNoRecord); {
+		case noRecord && podports.HasRequests(pod):
+			if s.unassigned = append(s.unassigned, pod.UID); !slices.Contains(last.unassigned, pod.UID) {
+				m.recorder.Eventf(pod, nil, v1.EventTypeWarning, reasonUnassigned, "Monitoring",
+					"The pod requests host ports, but is bound with no record of any. Replace it with a pod that has no nodeName, and whose schedulerName is a profile that runs HostPorts")
+			}
+		case err != nil && !noRecord:
 			if s.unreadable = append(s.unreadable, pod.UID); !slices.Contains(last.unreadable, pod.UID) {
 				m.recorder.Eventf(pod, nil, v1.EventTypeWarning, reasonUnreadable, "Monitoring",
 					"Annotation %s cannot be read, so the pod is taken to hold every port that its annotations suggest: %.200q", podports.RecordKey, err)
 			}
 		}
-		holdings = append(holdings, held...)
+		all = append(all, held...)
 		for _, h := range held {
-			claims = append(claims, claim{h, pod})
+			owned = append(owned, podHolding{h, pod})
 		}
 	}
-	s.Node = allocator.NewNode(nodeconfig.New(node), holdings)
+	s.Node = allocator.NewNode(nodeconfig.New(node), all)
 
-	forEachClash(claims, func(mine, theirs claim) {
+	forEachClash(owned, func(mine, theirs podHolding) {
 		if slices.Contains(s.clashing, mine.pod.UID) {
 			return
 		}

@@ -9,12 +9,18 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/google/go-cmp/cmp"
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/clock"
+	"sigs.k8s.io/yaml"
 
 	"hostports.dev/scheduler/internal/agent"
 	"hostports.dev/scheduler/internal/agent/plan"
@@ -77,24 +83,103 @@ func checkMetrics(t *testing.T, leader *replica, namespace string) {
 	})
 }
 
-func TestMonitoringObjects(t *testing.T) {
-	objects, err := testenv.RenderChart("--set=agent.enabled=true,monitoring.serviceMonitor=true,monitoring.rules=true,monitoring.dashboard=true,monitoring.labels.release=mine")
+// monitorSpec is what the Prometheus Operator reads in a ServiceMonitor or a PodMonitor to find targets.
+type monitorSpec struct {
+	Selector                       metav1.LabelSelector
+	Endpoints, PodMetricsEndpoints []struct{ Port, Scheme string }
+}
+
+func (m monitorSpec) selects(t *testing.T, set map[string]string) bool {
+	selector, err := metav1.LabelSelectorAsSelector(&m.Selector)
 	testenv.Must(t, err)
-	// Each must keep the text that Helm could take for a template of its own.
-	want := map[string]string{
-		"ServiceMonitor": "hostport-scheduler",
-		"PodMonitor":     "hostport-agent",
-		"PrometheusRule": "{{ $labels.pool }}",
-		"ConfigMap":      "{{pool}}",
-	}
-	for _, object := range objects {
-		data, err := json.Marshal(object)
-		testenv.Must(t, err)
-		if object.GetLabels()["release"] == "mine" && strings.Contains(string(data), want[object.GetKind()]) {
-			delete(want, object.GetKind())
+	return !selector.Empty() && selector.Matches(labels.Set(set))
+}
+
+// portNamed returns the number of a port of the pod's first container, or 0.
+func portNamed(pod v1.PodTemplateSpec, name string) int32 {
+	for _, port := range pod.Spec.Containers[0].Ports {
+		if port.Name == name {
+			return port.ContainerPort
 		}
 	}
-	if len(want) > 0 {
-		t.Errorf("missing, or without the operator's labels: %v", want)
+	return 0
+}
+
+func TestMonitoringObjects(t *testing.T) {
+	const values = "--set=agent.enabled=true,agent.port=9999,monitoring.serviceMonitor=true,monitoring.rules=true,monitoring.dashboard=true,monitoring.labels.release=mine"
+	objects, err := testenv.RenderChart(values)
+	testenv.Must(t, err)
+	var (
+		serviceMonitor, podMonitor struct{ Spec monitorSpec }
+		rules                      struct{ Spec json.RawMessage }
+		dashboard                  v1.ConfigMap
+		service                    v1.Service
+		scheduler                  appsv1.Deployment
+		agents                     appsv1.DaemonSet
+	)
+	for _, want := range []struct {
+		kind, name string
+		into       any
+		// labelled says that the operator finds the object by monitoring.labels.
+		labelled bool
+	}{
+		{"ServiceMonitor", release, &serviceMonitor, true},
+		{"PodMonitor", "hostport-agent", &podMonitor, true},
+		{"PrometheusRule", release, &rules, true},
+		{"ConfigMap", release + "-dashboard", &dashboard, true},
+		{"Service", release, &service, false},
+		{"Deployment", release, &scheduler, false},
+		{"DaemonSet", "hostport-agent", &agents, false},
+	} {
+		i := slices.IndexFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == want.kind && o.GetName() == want.name })
+		if i < 0 {
+			t.Fatalf("there is no %s %s", want.kind, want.name)
+		}
+		// A monitor looks for targets in its own namespace.
+		if o := objects[i]; o.GetNamespace() != testenv.ChartNamespace || want.labelled && o.GetLabels()["release"] != "mine" {
+			t.Errorf("the %s is in namespace %q, with labels %v", want.kind, o.GetNamespace(), o.GetLabels())
+		}
+		data, err := objects[i].MarshalJSON()
+		testenv.Must(t, errors.Join(err, json.Unmarshal(data, want.into)))
 	}
+
+	t.Run("the ServiceMonitor reaches the scheduler's port", func(t *testing.T) {
+		pod, endpoint, port := scheduler.Spec.Template, serviceMonitor.Spec.Endpoints[0], service.Spec.Ports[0]
+		if !serviceMonitor.Spec.selects(t, service.Labels) || endpoint.Port != port.Name || endpoint.Scheme != "https" {
+			t.Errorf("%+v misses the Service, which has labels %v and port %s", serviceMonitor.Spec, service.Labels, port.Name)
+		}
+		selector := monitorSpec{Selector: metav1.LabelSelector{MatchLabels: service.Spec.Selector}}
+		if !selector.selects(t, pod.Labels) || selector.selects(t, agents.Spec.Template.Labels) || portNamed(pod, port.TargetPort.String()) != 10259 {
+			t.Errorf("the Service does not lead to the scheduler alone: %+v", service.Spec)
+		}
+	})
+	t.Run("the PodMonitor reaches the agent's port", func(t *testing.T) {
+		pod, spec := agents.Spec.Template, podMonitor.Spec
+		if !spec.selects(t, pod.Labels) || spec.selects(t, scheduler.Spec.Template.Labels) || portNamed(pod, spec.PodMetricsEndpoints[0].Port) != 9999 {
+			t.Errorf("the PodMonitor does not lead to the agent alone: %+v", spec)
+		}
+	})
+	// Both files have text in double braces, which Helm must leave alone.
+	t.Run("the rules and the dashboard are the files", func(t *testing.T) {
+		file, err := os.ReadFile(filepath.Join(testenv.ChartDir(), "files", "alerts.yaml"))
+		testenv.Must(t, err)
+		want, wantErr := yaml.JSONToYAML(file)
+		got, gotErr := yaml.JSONToYAML(rules.Spec)
+		testenv.Must(t, errors.Join(wantErr, gotErr))
+		if diff := cmp.Diff(string(want), string(got)); diff != "" {
+			t.Errorf("the rules differ:\n%s", diff)
+		}
+		file, err = os.ReadFile(filepath.Join(testenv.ChartDir(), "files", "dashboard.json"))
+		testenv.Must(t, err)
+		if diff := cmp.Diff(strings.TrimSpace(string(file)), strings.TrimSpace(dashboard.Data["hostports.json"])); diff != "" || dashboard.Labels["grafana_dashboard"] != "1" {
+			t.Errorf("the dashboard has labels %v, and differs:\n%s", dashboard.Labels, diff)
+		}
+	})
+	t.Run("agents that clean up are not scraped", func(t *testing.T) {
+		objects, err := testenv.RenderChart(values, "--set=agent.cleanup=true")
+		testenv.Must(t, err)
+		if slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == "PodMonitor" }) {
+			t.Error("there is a PodMonitor")
+		}
+	})
 }

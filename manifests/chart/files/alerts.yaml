@@ -3,7 +3,9 @@ groups:
 - name: hostport-scheduler
   rules:
   - alert: HostPortSchedulerHasNoLeader
-    expr: absent(hostports_clashes)
+    # A process exports hostports_waiting_pods once its caches are full. A standby does
+    # not fill them, unless it is an embedder's own command without delayCacheUntilActive.
+    expr: absent(hostports_waiting_pods unless on (job, instance) leader_election_master_status == 0)
     for: 5m
     labels: {severity: critical}
     annotations:
@@ -21,7 +23,10 @@ groups:
     annotations:
       summary: The scheduler cannot learn whether some binds succeeded, and holds their ports meanwhile.
   - alert: HostPortBindsFailing
-    expr: sum by (profile) (rate(hostports_rollbacks_total[5m])) > 0.1 * sum by (profile) (rate(hostports_assignments_total[5m]))
+    # With "unless", this also fires while the assignments have no series.
+    expr: >-
+      sum by (profile) (rate(hostports_rollbacks_total[5m])) > 0
+      unless sum by (profile) (rate(hostports_rollbacks_total[5m])) <= 0.1 * sum by (profile) (rate(hostports_assignments_total[5m]))
     for: 15m
     labels: {severity: warning}
     annotations:
@@ -32,6 +37,22 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Some pods have a record that this release cannot read. The HostPortRecordUnreadable events name them.
+  - alert: HostPortsNotAssigned
+    expr: max(hostports_unassigned_pods) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Some pods request host ports and were bound without them. The HostPortsNotAssigned events name them.
+  - alert: HostPortPoolSourceFailing
+    expr: max by (profile, reason) (hostports_pool_source_failing) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        {{ $labels.profile }} cannot read its pools:
+        {{ if eq $labels.reason "no_crd" }}the HostPortPool CRD is missing or being deleted, so pods with requests wait.
+        {{- else if eq $labels.reason "forbidden" }}it may not list HostPortPool objects, so pods with requests wait.
+        {{- else }}the API server returns errors, so it uses those that it last read, if any.{{ end }}
   - alert: HostPortPoolNotReady
     expr: min by (profile, pool) (hostports_pool_ready) == 0
     for: 5m
@@ -70,3 +91,10 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "The agent at {{ $labels.instance }} does not forward to {{ $value }} pods because of {{ $labels.reason }}."
+  - alert: HostPortAgentDown
+    # The Prometheus Operator names the job NAMESPACE/hostport-agent.
+    expr: up{job=~"(.*/)?hostport-agent"} == 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: "The agent at {{ $labels.instance }} cannot be scraped, so its own alerts cannot fire."

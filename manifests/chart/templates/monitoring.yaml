@@ -54,7 +54,8 @@ spec:
     tlsConfig: {insecureSkipVerify: true}
 {{- end }}
 {{- end }}
-{{- if and .Values.monitoring.serviceMonitor .Values.agent.enabled }}
+{{- /* An agent that only cleans up serves no metrics, and would look lost. */}}
+{{- if and .Values.monitoring.serviceMonitor .Values.agent.enabled (not .Values.agent.cleanup) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -67,6 +68,8 @@ spec:
     matchLabels: {app.kubernetes.io/name: hostport-agent}
   podMetricsEndpoints:
   - port: metrics
+    relabelings:
+    - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
 {{- end }}
 {{- if .Values.monitoring.rules }}
 ---

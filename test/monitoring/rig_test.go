@@ -1,0 +1,166 @@
+//go:build e2e && linux
+
+package monitoring
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
+
+	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/test/testenv"
+)
+
+const (
+	release = "hostport-scheduler"
+
+	// The network namespace is the test's own, so these ports are free.
+	prometheusAddress       = "127.0.0.1:9090"
+	agentAddress            = "127.0.0.1:9781"
+	leaderPort, standbyPort = "10259", "10260"
+)
+
+// prometheusConfig scrapes as the chart's ServiceMonitor and PodMonitor do, and names each target after its role.
+const prometheusConfig = `
+global: {scrape_interval: 2s, evaluation_interval: 1s}
+rule_files: [%q]
+scrape_configs:
+- job_name: hostport-scheduler
+  scheme: https
+  tls_config: {insecure_skip_verify: true}
+  authorization: {credentials: %q}
+  static_configs:
+  - {targets: ["127.0.0.1:` + leaderPort + `"], labels: {instance: leader}}
+  - {targets: ["127.0.0.1:` + standbyPort + `"], labels: {instance: standby}}
+- job_name: kube-system/hostport-agent
+  static_configs:
+  - {targets: ["` + agentAddress + `"], labels: {instance: agent, node: n1}}
+`
+
+// rig is a cluster with the chart's objects, and a Prometheus with the chart's alerts.
+type rig struct {
+	*testenv.Cluster
+	t *testing.T
+}
+
+func newRig(t *testing.T) rig {
+	r := rig{testenv.New(t, controlplane.Options{}), t}
+	// The policies are left out: a running API server takes them up in its own time.
+	objects, err := testenv.RenderChart("--set=policies.validate=false,policies.mutate=false,policies.fencing=false,policies.staticPorts.action=Ignore",
+		"--set=monitoring.readers[0].name=prometheus,monitoring.readers[0].namespace="+testenv.ChartNamespace)
+	testenv.Must(t, err)
+	testenv.Must(t, testenv.Apply(t.Context(), r.Config, objects...))
+	testenv.Must(t, testenv.AwaitCRD(t.Context(), r.Config))
+	_, err = r.Client.CoreV1().ServiceAccounts(testenv.ChartNamespace).Create(t.Context(), &v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "prometheus"}}, metav1.CreateOptions{})
+	testenv.Must(t, err)
+
+	config := filepath.Join(t.TempDir(), "prometheus.yaml")
+	testenv.Must(t, os.WriteFile(config, fmt.Appendf(nil, prometheusConfig, alertsFile, r.token("prometheus")), 0o600))
+	r.start(testenv.Program(t, "prometheus"), "--config.file="+config, "--storage.tsdb.path="+t.TempDir(), "--web.listen-address="+prometheusAddress)
+	return r
+}
+
+func (r rig) token(account string) string {
+	request, err := r.Client.CoreV1().ServiceAccounts(testenv.ChartNamespace).CreateToken(r.t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	testenv.Must(r.t, err)
+	return request.Status.Token
+}
+
+func (r rig) start(program controlplane.Command, args ...string) *controlplane.Process {
+	process, err := program.Start(filepath.Join(r.t.TempDir(), "log"), args...)
+	testenv.Must(r.t, err)
+	r.t.Cleanup(func() {
+		if process.Stop(); r.t.Failed() {
+			r.t.Logf("the log of %s ends:\n%s", program, process.LogTail())
+		}
+	})
+	return process
+}
+
+// startScheduler runs a replica with the chart's configuration and ServiceAccount.
+func (r rig) startScheduler(port string) *controlplane.Process {
+	files, err := r.Client.CoreV1().ConfigMaps(testenv.ChartNamespace).Get(r.t.Context(), release, metav1.GetOptions{})
+	testenv.Must(r.t, err)
+	config, kubeconfig := rest.CopyConfig(r.Config), filepath.Join(r.t.TempDir(), "kubeconfig")
+	config.BearerToken = r.token(release)
+	testenv.Must(r.t, controlplane.WriteKubeconfig(config, kubeconfig))
+	return testenv.RunScheduler(r.t, testenv.Program(r.t, "scheduler"), kubeconfig, files.Data["config.yaml"],
+		"--secure-port="+port, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig)
+}
+
+func (r rig) startAgent() *controlplane.Process {
+	return r.start(testenv.Program(r.t, "agent"), "--kubeconfig="+r.Kubeconfig, "--node-name=n1", "--listen-address="+agentAddress)
+}
+
+func (r rig) apply(manifest string) {
+	objects, err := testenv.DecodeManifest(strings.NewReader(manifest))
+	testenv.Must(r.t, err)
+	testenv.Must(r.t, testenv.Apply(r.t.Context(), r.Config, objects...))
+}
+
+// sample is one series in the answer to a query.
+type sample struct {
+	Labels map[string]string `json:"metric"`
+	// Value is a time, which is a number, and the value, which is a string.
+	Value [2]json.RawMessage
+}
+
+func query(expression string) ([]sample, error) {
+	response, err := http.PostForm("http://"+prometheusAddress+"/api/v1/query", url.Values{"query": {expression}})
+	if err != nil {
+		return nil, err
+	}
+	var answer struct {
+		Error string
+		Data  struct{ Result []sample }
+	}
+	if err := errors.Join(json.NewDecoder(response.Body).Decode(&answer), response.Body.Close()); err != nil {
+		return nil, err
+	}
+	if answer.Error != "" {
+		return nil, fmt.Errorf("%s: %s", expression, answer.Error)
+	}
+	return answer.Data.Result, nil
+}
+
+// awaitData returns the answer to a query once it has a number that Grafana could draw.
+func awaitData(t *testing.T, expression string) (samples []sample) {
+	t.Helper()
+	testenv.Eventually(t, func() (err error) {
+		if samples, err = query(expression); err == nil && !slices.ContainsFunc(samples, func(s sample) bool { return string(s.Value[1]) != `"NaN"` }) {
+			err = fmt.Errorf("no data for %s", expression)
+		}
+		return err
+	})
+	return samples
+}
+
+// awaitAlerts waits until exactly these alerts are pending or firing. How long each
+// stays pending is left to promtool, whose clock is not real.
+func awaitAlerts(t *testing.T, want ...string) {
+	t.Helper()
+	slices.Sort(want)
+	testenv.Eventually(t, func() error {
+		samples, err := query("count by (alertname) (ALERTS)")
+		var got []string
+		for _, s := range samples {
+			got = append(got, s.Labels["alertname"])
+		}
+		if slices.Sort(got); err == nil && !slices.Equal(got, want) {
+			err = fmt.Errorf("the active alerts are %v, want %v", got, want)
+		}
+		return err
+	})
+}

@@ -1,0 +1,223 @@
+# Tests for `promtool test rules`. Each alert fires in one and is silent in one.
+#
+# An instance is named after its role: leader, standby or agent, perhaps with a suffix.
+# TestPrometheus checks that the real process in that role exports each series
+# given here, with the same labels. Samples are a minute apart, and _ is a missing one.
+rule_files: [../../../manifests/chart/files/alerts.yaml]
+tests:
+
+- name: the leader goes, and the standby never takes over
+  interval: 1m
+  input_series:
+  - {series: 'hostports_waiting_pods{job="hostport-scheduler", instance="leader", profile="p", reason="pool_exhausted"}', values: 0x10 stale}
+  - {series: 'leader_election_master_status{job="hostport-scheduler", instance="leader", name="l"}', values: 1x10 stale}
+  - {series: 'hostports_clashes{job="hostport-scheduler", instance="leader"}', values: 0x10 stale}
+  - {series: 'leader_election_master_status{job="hostport-scheduler", instance="standby", name="l"}', values: 0x20}
+  - {series: 'hostports_clashes{job="hostport-scheduler", instance="standby"}', values: 0x20}
+  alert_rule_test:
+  - {alertname: HostPortSchedulerHasNoLeader, eval_time: 15m}
+  - alertname: HostPortSchedulerHasNoLeader
+    eval_time: 16m
+    exp_alerts: &no-leader
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: "No scheduler is leading, or it is not scraped. New pods get no host ports."}
+
+- name: the leader holds the lease and never fills its caches, beside a healthy default scheduler
+  interval: 1m
+  input_series:
+  - {series: 'leader_election_master_status{job="hostport-scheduler", instance="leader", name="l"}', values: 1x10}
+  - {series: 'hostports_clashes{job="hostport-scheduler", instance="leader"}', values: 0x10}
+  - {series: 'leader_election_master_status{job="kube-scheduler", instance="leader-stock", name="kube-scheduler"}', values: 1x10}
+  alert_rule_test:
+  - {alertname: HostPortSchedulerHasNoLeader, eval_time: 5m, exp_alerts: *no-leader}
+
+- name: a replica with full caches does not hold the lease
+  interval: 1m
+  input_series:
+  - {series: 'hostports_waiting_pods{job="hostport-scheduler", instance="leader-embedded", profile="p", reason="pool_exhausted"}', values: 0x10}
+  - {series: 'leader_election_master_status{job="hostport-scheduler", instance="leader-embedded", name="l"}', values: 0x10}
+  alert_rule_test:
+  - {alertname: HostPortSchedulerHasNoLeader, eval_time: 5m, exp_alerts: *no-leader}
+
+- name: one replica runs without leader election
+  interval: 1m
+  input_series:
+  - {series: 'hostports_waiting_pods{job="hostport-scheduler", instance="leader", profile="p", reason="pool_exhausted"}', values: 0x10}
+  alert_rule_test:
+  - {alertname: HostPortSchedulerHasNoLeader, eval_time: 10m}
+
+- name: nothing is scraped
+  interval: 1m
+  alert_rule_test:
+  - {alertname: HostPortSchedulerHasNoLeader, eval_time: 5m, exp_alerts: *no-leader}
+
+- name: the leader finds trouble at minute 20, while the standby reports zeros
+  interval: 1m
+  input_series:
+  - {series: 'hostports_clashes{job="hostport-scheduler", instance="leader"}', values: 0x19 2x20}
+  - {series: 'hostports_clashes{job="hostport-scheduler", instance="standby"}', values: 0x40}
+  - {series: 'hostports_unreadable_records{job="hostport-scheduler", instance="leader"}', values: 0x19 1x20}
+  - {series: 'hostports_unreadable_records{job="hostport-scheduler", instance="standby"}', values: 0x40}
+  - {series: 'hostports_unassigned_pods{job="hostport-scheduler", instance="leader"}', values: 0x19 1x20}
+  - {series: 'hostports_unassigned_pods{job="hostport-scheduler", instance="standby"}', values: 0x40}
+  - {series: 'hostports_unsettled_binds{job="hostport-scheduler", instance="leader"}', values: 0x9 3 3 0x7 1x20}
+  - {series: 'hostports_unsettled_binds{job="hostport-scheduler", instance="standby"}', values: 0x40}
+  - {series: 'hostports_waiting_pods{job="hostport-scheduler", instance="leader", profile="p", reason="pool_exhausted"}', values: _ 0x18 3x20}
+  - {series: 'hostports_waiting_pods{job="hostport-scheduler", instance="leader", profile="p", reason="namespace"}', values: _ 0x39}
+  alert_rule_test:
+  - {alertname: HostPortClash, eval_time: 20m}
+  - alertname: HostPortClash
+    eval_time: 21m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: Two pods on one node hold the same host port. The HostPortClash events name them.}
+  - {alertname: HostPortBindUnsettled, eval_time: 24m}
+  - alertname: HostPortBindUnsettled
+    eval_time: 25m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: "The scheduler cannot learn whether some binds succeeded, and holds their ports meanwhile."}
+  - {alertname: HostPortsNotAssigned, eval_time: 24m}
+  - alertname: HostPortsNotAssigned
+    eval_time: 25m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: Some pods request host ports and were bound without them. The HostPortsNotAssigned events name them.}
+  - {alertname: HostPortRecordUnreadable, eval_time: 34m}
+  - alertname: HostPortRecordUnreadable
+    eval_time: 35m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: Some pods have a record that this release cannot read. The HostPortRecordUnreadable events name them.}
+  - {alertname: HostPortPodsWaiting, eval_time: 34m}
+  - alertname: HostPortPodsWaiting
+    eval_time: 35m
+    exp_alerts:
+    - exp_labels: {severity: warning, profile: p, reason: pool_exhausted}
+      exp_annotations: {summary: 3 pods wait for host ports because of pool_exhausted.}
+
+- name: a new leader has every bind refused, and no series of assignments
+  interval: 1m
+  input_series:
+  - {series: 'hostports_rollbacks_total{job="hostport-scheduler", instance="leader-old", profile="p"}', values: 0x9 stale}
+  - {series: 'hostports_assignments_total{job="hostport-scheduler", instance="leader-old", profile="p", pool="a"}', values: 0+60x9 stale}
+  - {series: 'hostports_rollbacks_total{job="hostport-scheduler", instance="leader", profile="p"}', values: 0x9 6+6x30}
+  - {series: 'hostports_rollbacks_total{job="hostport-scheduler", instance="standby", profile="p"}', values: _x10 0x30}
+  alert_rule_test:
+  - {alertname: HostPortBindsFailing, eval_time: 24m}
+  - alertname: HostPortBindsFailing
+    eval_time: 30m
+    exp_alerts: &binds-failing
+    - exp_labels: {severity: warning, profile: p}
+      exp_annotations: {summary: p rolls back more than one reservation for every ten assignments.}
+
+- name: one profile rolls back a fifth, one a twentieth, and one is idle
+  interval: 1m
+  input_series:
+  - {series: 'hostports_rollbacks_total{job="hostport-scheduler", instance="leader", profile="p"}', values: 0+20x20}
+  - {series: 'hostports_assignments_total{job="hostport-scheduler", instance="leader", profile="p", pool="a"}', values: 0+100x20}
+  - {series: 'hostports_rollbacks_total{job="hostport-scheduler", instance="leader", profile="q"}', values: 0+5x20}
+  - {series: 'hostports_assignments_total{job="hostport-scheduler", instance="leader", profile="q", pool="a"}', values: 0+100x20}
+  - {series: 'hostports_assignments_total{job="hostport-scheduler", instance="leader", profile="q", pool="b"}', values: 0x20}
+  - {series: 'hostports_rollbacks_total{job="hostport-scheduler", instance="leader", profile="idle"}', values: 0x20}
+  alert_rule_test:
+  - {alertname: HostPortBindsFailing, eval_time: 20m, exp_alerts: *binds-failing}
+
+- name: the pools cannot be read, for each reason in turn
+  interval: 1m
+  input_series:
+  - {series: 'hostports_pool_source_failing{job="hostport-scheduler", instance="leader", profile="p", reason="no_crd"}', values: _ 0x3 1x4 0x14}
+  - {series: 'hostports_pool_source_failing{job="hostport-scheduler", instance="leader", profile="p", reason="forbidden"}', values: _ 0x8 1x4 0x9}
+  - {series: 'hostports_pool_source_failing{job="hostport-scheduler", instance="leader", profile="p", reason="api_error"}', values: _ 0x13 1x4 0x4}
+  alert_rule_test:
+  - {alertname: HostPortPoolSourceFailing, eval_time: 6m}
+  - alertname: HostPortPoolSourceFailing
+    eval_time: 7m
+    exp_alerts:
+    - exp_labels: {severity: critical, profile: p, reason: no_crd}
+      exp_annotations: {summary: "p cannot read its pools: the HostPortPool CRD is missing or being deleted, so pods with requests wait."}
+  - alertname: HostPortPoolSourceFailing
+    eval_time: 12m
+    exp_alerts:
+    - exp_labels: {severity: critical, profile: p, reason: forbidden}
+      exp_annotations: {summary: "p cannot read its pools: it may not list HostPortPool objects, so pods with requests wait."}
+  - alertname: HostPortPoolSourceFailing
+    eval_time: 17m
+    exp_alerts:
+    - exp_labels: {severity: critical, profile: p, reason: api_error}
+      exp_annotations: {summary: "p cannot read its pools: the API server returns errors, so it uses those that it last read, if any."}
+  - {alertname: HostPortPoolSourceFailing, eval_time: 20m}
+
+- name: a pool fills in one protocol, beside one that does not serve and so has no nodes
+  interval: 1m
+  input_series:
+  - {series: 'hostports_pool_ready{job="hostport-scheduler", instance="leader", profile="p", pool="a"}', values: 1x45}
+  - {series: 'hostports_pool_nodes{job="hostport-scheduler", instance="leader", profile="p", pool="a"}', values: 2x45}
+  - {series: 'hostports_pool_capacity_ports{job="hostport-scheduler", instance="leader", profile="p", pool="a"}', values: 100x45}
+  - {series: 'hostports_pool_used_ports{job="hostport-scheduler", instance="leader", profile="p", pool="a", protocol="TCP"}', values: 40x45}
+  - {series: 'hostports_pool_used_ports{job="hostport-scheduler", instance="leader", profile="p", pool="a", protocol="UDP"}', values: 90x19 95x19 100x5}
+  - {series: 'hostports_pool_exhausted_nodes{job="hostport-scheduler", instance="leader", profile="p", pool="a", protocol="TCP"}', values: 0x45}
+  - {series: 'hostports_pool_exhausted_nodes{job="hostport-scheduler", instance="leader", profile="p", pool="a", protocol="UDP"}', values: 1x39 2x5}
+  - {series: 'hostports_pool_ready{job="hostport-scheduler", instance="leader", profile="p", pool="b"}', values: _x10 0x35}
+  - {series: 'hostports_pool_nodes{job="hostport-scheduler", instance="leader", profile="p", pool="b"}', values: _x10 0x35}
+  - {series: 'hostports_pool_capacity_ports{job="hostport-scheduler", instance="leader", profile="p", pool="b"}', values: _x10 0x35}
+  - {series: 'hostports_pool_used_ports{job="hostport-scheduler", instance="leader", profile="p", pool="b", protocol="UDP"}', values: _x10 0x35}
+  - {series: 'hostports_pool_exhausted_nodes{job="hostport-scheduler", instance="leader", profile="p", pool="b", protocol="UDP"}', values: _x10 0x35}
+  alert_rule_test:
+  - {alertname: HostPortPoolNotReady, eval_time: 14m}
+  - alertname: HostPortPoolNotReady
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {severity: warning, profile: p, pool: b}
+      exp_annotations: {summary: "Pool b does not serve. `kubectl get hostportpools -o wide` says why."}
+  - {alertname: HostPortPoolAlmostFull, eval_time: 34m}
+  - alertname: HostPortPoolAlmostFull
+    eval_time: 35m
+    exp_alerts:
+    - exp_labels: {severity: warning, profile: p, pool: a}
+      exp_annotations: {summary: Pool a is 95% used.}
+  - {alertname: HostPortPoolExhausted, eval_time: 44m}
+  - alertname: HostPortPoolExhausted
+    eval_time: 45m
+    exp_alerts:
+    - exp_labels: {severity: critical, profile: p, pool: a}
+      exp_annotations: {summary: No node has a free port in pool a. Autoscalers do not see this.}
+
+- name: one agent fails once and recovers, and another keeps failing from minute 10
+  interval: 1m
+  input_series:
+  - {series: 'hostports_agent_sync_errors_total{job="kube-system/hostport-agent", instance="agent-1", node="n1"}', values: 0x4 1x20}
+  - {series: 'hostports_agent_sync_errors_total{job="kube-system/hostport-agent", instance="agent-2", node="n2"}', values: 0x9 12+12x15}
+  alert_rule_test:
+  - {alertname: HostPortAgentSyncFailing, eval_time: 19m}
+  - alertname: HostPortAgentSyncFailing
+    eval_time: 20m
+    exp_alerts:
+    - exp_labels: {severity: critical, job: kube-system/hostport-agent, instance: agent-2, node: n2}
+      exp_annotations: {summary: The agent at agent-2 keeps failing to update its forwarding.}
+
+- name: an agent refuses two pods from minute 10
+  interval: 1m
+  input_series:
+  - {series: 'hostports_agent_refused_pods{job="kube-system/hostport-agent", instance="agent", node="n1", reason="HostListens"}', values: _ 0x8 2x5}
+  alert_rule_test:
+  - {alertname: HostPortAgentRefusesPods, eval_time: 14m}
+  - alertname: HostPortAgentRefusesPods
+    eval_time: 15m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: kube-system/hostport-agent, instance: agent, node: n1, reason: HostListens}
+      exp_annotations: {summary: The agent at agent does not forward to 2 pods because of HostListens.}
+
+- name: one agent restarts, one never answers, and so does a standby
+  interval: 1m
+  input_series:
+  - {series: 'up{job="kube-system/hostport-agent", instance="agent-1", node="n1"}', values: 1x8 0 0 1x5}
+  - {series: 'up{job="kube-system/hostport-agent", instance="agent-2", node="n2"}', values: 0x15}
+  - {series: 'up{job="hostport-scheduler", instance="standby"}', values: 0x15}
+  alert_rule_test:
+  - {alertname: HostPortAgentDown, eval_time: 9m}
+  - alertname: HostPortAgentDown
+    eval_time: 10m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: kube-system/hostport-agent, instance: agent-2, node: n2}
+      exp_annotations: {summary: "The agent at agent-2 cannot be scraped, so its own alerts cannot fire."}

@@ -3,7 +3,6 @@
 package node
 
 import (
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -12,16 +11,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"hostports.dev/scheduler/internal/controlplane"
 	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/test/e2e/echo"
@@ -45,12 +42,7 @@ func benchmarkNewForward(b *testing.B, program string) {
 	client, pod := newPeer(b, "client"), newPod(b, "pod")
 	// The client learns at once that a port is closed, however often it asks.
 	testenv.Must(b, os.WriteFile("/proc/sys/net/ipv4/icmp_ratemask", []byte("0"), 0))
-	built := func(path string) controlplane.Command {
-		return controlplane.Command{filepath.Join(testenv.Root(), "bin", path)}
-	}
-	cluster := testenv.New(b, controlplane.Options{Etcd: built("e2e/etcd"), APIServer: built("e2e/kube-apiserver")})
-	cluster.AddNode(b, testenv.Node("node"))
-	namespace := cluster.Namespace(b, map[string]string{podports.AllowForwardingLabel: "true"})
+	cluster, namespace := newCluster(b)
 	for i := range 100 {
 		resident := bind(b, cluster, namespace, fmt.Sprint("resident-", i), "udp,count=100", 10000+100*i)
 		setAddresses(b, cluster, resident, [2]netip.Addr{netip.AddrFrom4([4]byte{10, 1, 0, byte(i + 1)}), netip.MustParseAddr(fmt.Sprintf("fd01::%d", i+1))})
@@ -73,6 +65,7 @@ func benchmarkNewForward(b *testing.B, program string) {
 	filled := time.Since(started)
 
 	var took []time.Duration
+	cpuBefore := cpuTime(b, agent.Pid)
 	for b.Loop() {
 		port := uint16(hostPort + len(took)%10000)
 		next := bind(b, cluster, namespace, fmt.Sprint("new-", len(took)), fmt.Sprint(podPort, "/udp"), int(port))
@@ -85,28 +78,13 @@ func benchmarkNewForward(b *testing.B, program string) {
 		cluster.Delete(b, next)
 		awaitAnswer(b, conn, false)
 	}
+	b.ReportMetric((cpuTime(b, agent.Pid)-cpuBefore).Seconds()*1000/float64(len(took)), "agent-cpu-ms/pod")
 	slices.Sort(took)
 	b.ReportMetric(0, "ns/op")
 	for unit, d := range map[string]time.Duration{"p50-ms": took[len(took)/2], "p99-ms": took[len(took)*99/100], "max-ms": took[len(took)-1], "first-fill-ms": filled} {
 		b.ReportMetric(d.Seconds()*1000, unit)
 	}
 	b.ReportMetric(float64(peakKiB(b, agent.Pid))/1024, "agent-peak-MiB")
-}
-
-func bind(b *testing.B, cluster *testenv.Cluster, namespace, name, value string, port int) *v1.Pod {
-	b.Helper()
-	pod := testenv.Pod(namespace, name, "game: "+value)
-	pod.Spec.HostNetwork = false
-	pod.Spec.ReadinessGates = []v1.PodReadinessGate{{ConditionType: podports.ForwardedGate}}
-	return cluster.BindWithPorts(b, cluster.Create(b, pod), "node", port)
-}
-
-func setAddresses(b *testing.B, cluster *testenv.Cluster, pod *v1.Pod, addresses [2]netip.Addr) {
-	b.Helper()
-	patch, err := json.Marshal(map[string]v1.PodStatus{"status": {PodIP: addresses[0].String(), PodIPs: []v1.PodIP{{IP: addresses[0].String()}, {IP: addresses[1].String()}}}})
-	testenv.Must(b, err)
-	_, err = cluster.Client.CoreV1().Pods(pod.Namespace).Patch(b.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
-	testenv.Must(b, err)
 }
 
 // awaitAnswer asks every millisecond until the port is open, or closed.
@@ -118,6 +96,19 @@ func awaitAnswer(b *testing.B, conn net.Conn, open bool) {
 		}
 	}
 	b.Fatalf("%s never became open=%t", conn.RemoteAddr(), open)
+}
+
+// cpuTime returns what a process and its finished children have used.
+func cpuTime(b *testing.B, pid int) (total time.Duration) {
+	b.Helper()
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	testenv.Must(b, err)
+	for _, field := range strings.Fields(string(stat))[13:17] { // utime to cstime in proc_pid_stat(5)
+		ticks, err := strconv.Atoi(field)
+		testenv.Must(b, err)
+		total += time.Duration(ticks) * 10 * time.Millisecond
+	}
+	return total
 }
 
 // peakKiB returns a process's highest resident memory.

@@ -1,0 +1,107 @@
+//go:build e2e && linux
+
+package node
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/netip"
+	"path/filepath"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/forwarding"
+	"hostports.dev/scheduler/pkg/nodeconfig"
+	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/test/e2e/echo"
+	"hostports.dev/scheduler/test/testenv"
+)
+
+func built(path string) controlplane.Command {
+	return controlplane.Command{filepath.Join(testenv.Root(), "bin", path)}
+}
+
+// newCluster starts an API server with a node named "node", and a namespace that has opted in.
+func newCluster(t testing.TB) (_ *testenv.Cluster, namespace string) {
+	t.Helper()
+	cluster := testenv.New(t, controlplane.Options{Etcd: built("e2e/etcd"), APIServer: built("e2e/kube-apiserver")})
+	cluster.AddNode(t, testenv.Node("node"))
+	return cluster, cluster.Namespace(t, map[string]string{podports.AllowForwardingLabel: "true"})
+}
+
+func bind(t testing.TB, cluster *testenv.Cluster, namespace, name, value string, port int) *v1.Pod {
+	t.Helper()
+	pod := testenv.Pod(namespace, name, "game: "+value)
+	pod.Spec.HostNetwork = false
+	pod.Spec.ReadinessGates = []v1.PodReadinessGate{{ConditionType: podports.ForwardedGate}}
+	return cluster.BindWithPorts(t, cluster.Create(t, pod), "node", port)
+}
+
+func setAddresses(t testing.TB, cluster *testenv.Cluster, pod *v1.Pod, addresses [2]netip.Addr) {
+	t.Helper()
+	patch, err := json.Marshal(map[string]v1.PodStatus{"status": {PodIP: addresses[0].String(), PodIPs: []v1.PodIP{{IP: addresses[0].String()}, {IP: addresses[1].String()}}}})
+	testenv.Must(t, err)
+	_, err = cluster.Client.CoreV1().Pods(pod.Namespace).Patch(t.Context(), pod.Name, types.MergePatchType, patch, metav1.PatchOptions{}, "status")
+	testenv.Must(t, err)
+}
+
+// TestProgram runs the agent as its pod does: with NET_ADMIN alone, and no other program.
+func TestProgram(t *testing.T) {
+	newNode(t)
+	client, game := newPeer(t, "client"), newPod(t, "game")
+	cluster, namespace := newCluster(t)
+	pod := bind(t, cluster, namespace, "game", fmt.Sprint(podPort, "/udp"), hostPort)
+	setAddresses(t, cluster, pod, game.addresses)
+	// These make 60,000 elements more, which the agent writes in its first transaction.
+	for i := range 10 {
+		setAddresses(t, cluster, bind(t, cluster, namespace, fmt.Sprint("block-", i), "tcp+udp+sctp,count=1000", 40000+1000*i), newPeer(t, "block").addresses)
+	}
+
+	program := append(controlplane.Command{"setpriv", "--bounding-set=-all,+net_admin", "--no-new-privs", "env", "PATH="}, testenv.Program(t, "agent")...)
+	agent, err := program.Start(filepath.Join(t.TempDir(), "agent.log"), "--kubeconfig="+cluster.Kubeconfig, "--node-name=node")
+	testenv.Must(t, err)
+	defer agent.Stop()
+	await := func(want string, labelled bool) {
+		t.Helper()
+		start := time.Now()
+		testenv.Eventually(t, func() error {
+			node, err := cluster.Client.CoreV1().Nodes().Get(t.Context(), "node", metav1.GetOptions{})
+			testenv.Must(t, err)
+			if got := forwarding.Gate(cluster.Bound(t, pod)).Reason; got != want || nodeconfig.New(node).Forwarding != labelled {
+				return fmt.Errorf("the gate has the reason %q and the node the labels %v; want %q:\n%s", got, node.Labels, want, agent.LogTail())
+			}
+			return nil
+		})
+		t.Logf("%s after %v", want, time.Since(start))
+	}
+	stream := flows(t, client)
+	await("Forwarded", true)
+	expect(t, "game", stream...)
+
+	unlock := lockTable(t)
+	await("ForwardingFailed", false)
+	unlock()
+	await("Forwarded", true)
+	expect(t, "game", stream...)
+
+	// A Service takes the port on one local address, and a flow that is under way follows.
+	backend := newPod(t, "backend")
+	nft(t, fmt.Sprintf("table ip proxy { chain in { type nat hook prerouting priority dstnat; udp dport %d dnat to %s:%d; }; }", hostPort, backend.addresses[0], podPort))
+	_, err = cluster.Client.CoreV1().Services(namespace).Create(t.Context(), &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "service"},
+		Spec:       v1.ServiceSpec{Ports: []v1.ServicePort{{Port: hostPort, Protocol: v1.ProtocolUDP}}, ExternalIPs: []string{client.gateways[0].String()}},
+	}, metav1.CreateOptions{})
+	testenv.Must(t, err)
+	testenv.Eventually(t, func() error {
+		if answer, err := echo.AskOn(stream[0], echo.Timeout); answer.Server != "backend" {
+			return fmt.Errorf("the Service's address answers %+v, %w", answer, err)
+		}
+		return nil
+	})
+	expect(t, "game", stream[1])
+}

@@ -67,7 +67,8 @@ func startSabotaged(t *testing.T, ports string) env {
 	return e
 }
 
-// denyBinds has admission refuse every binding of a pod named "bind".
+// denyBinds has admission refuse every binding of a pod named "bind". While that pod has
+// the label "stuck", its status cannot change either, so the scheduler cannot settle the bind.
 func (e env) denyBinds() {
 	objects, err := testenv.DecodeManifest(strings.NewReader(`
 apiVersion: admissionregistration.k8s.io/v1
@@ -75,8 +76,10 @@ kind: ValidatingAdmissionPolicy
 metadata: {name: deny}
 spec:
   matchConstraints:
-    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/binding]}]
-  validations: [{expression: "request.name != 'bind'", message: sabotaged}]
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [pods/binding, pods/status]}]
+  validations:
+  - expression: "request.name != 'bind' || request.subResource == 'status' && !oldObject.metadata.?labels.stuck.hasValue()"
+    message: sabotaged
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -115,6 +118,20 @@ func TestFailureGivesPortsBack(t *testing.T) {
 			e.awaitMetric(0, "hostports_unsettled_binds")
 		})
 	}
+}
+
+func TestUnsettledBindKeepsItsPorts(t *testing.T) {
+	e := startSabotaged(t, "7000")
+	e.denyBinds()
+	stuck := e.pod("bind", "p: tcp")
+	stuck.Labels = map[string]string{"stuck": "true"}
+	cluster.Create(t, stuck)
+	e.awaitMetric(1, "hostports_unsettled_binds")
+	next := e.waits(e.pod("next", "p: tcp"), exhausted)
+
+	e.patchPod(stuck, `{"metadata":{"labels":null}}`)
+	e.gets(next, 7000)
+	e.awaitMetric(0, "hostports_unsettled_binds")
 }
 
 func TestReservationHoldsUntilThePodIsDeleted(t *testing.T) {

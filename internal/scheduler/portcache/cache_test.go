@@ -1,6 +1,10 @@
 package portcache
 
-import "testing"
+import (
+	"testing"
+
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+)
 
 func TestPreemptionCopiesLeaveTheNodeAlone(t *testing.T) {
 	r := newRig(t, "7000")
@@ -23,5 +27,15 @@ func TestEditedRecordFreesNothing(t *testing.T) {
 	r.must(r.scheduler.UpdatePod(logger, pod, wiped))
 	if r.fits("p: tcp") {
 		t.Error("the port of a running pod is free")
+	}
+}
+
+func TestEveryNomineeInTheNodeInfoCounts(t *testing.T) {
+	r := newRig(t, "7000")
+	a, nominee := r.begin(r.pod("p: tcp")), r.pod("p: tcp")
+	nominee.Spec.Priority = new(int32(-1))
+	info := r.info("n1").Snapshot().(*framework.NodeInfo)
+	if info.AddPod(nominee); a.fit(info, false) == nil {
+		t.Error("no room is left for a nominee of negative priority")
 	}
 }

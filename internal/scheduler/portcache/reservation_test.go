@@ -49,6 +49,14 @@ func TestBoundPodOutranksItsReservation(t *testing.T) {
 	}
 }
 
+// nextPort returns the port that a new pod would get on n1, if no pod has moved rotation from the pool's start.
+func (r *rig) nextPort() int {
+	r.node("n1").history.Seed = 0
+	a := r.begin(r.pod("p: tcp")).reserve("n1")
+	a.rollBack()
+	return a.port()
+}
+
 func TestFreedPortsWaitForTheReuseDelay(t *testing.T) {
 	// Our handler and the snapshot learn of a deletion in either order.
 	for name, leave := range map[string]func(*rig, *v1.Pod){
@@ -58,22 +66,73 @@ func TestFreedPortsWaitForTheReuseDelay(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, "7000-7001")
-			// next returns the port that a pod would get when rotation stands at 7000.
-			next := func() int {
-				c := r.begin(r.pod("p: tcp"))
-				r.node("n1").history.Seed = 0
-				c = c.reserve("n1")
-				c.rollBack()
-				return c.port()
-			}
+			r.KeepHistory(0) // another profile's shorter delay changes nothing
 			leave(r, r.begin(r.pod("p: tcp,port=7000")).reserve("n1").confirm())
-			soon := next()
+			soon := r.nextPort()
 			r.clock.Step(59 * time.Second)
-			late := next()
+			late := r.nextPort()
 			r.clock.Step(time.Second)
-			if after := next(); soon != 7001 || late != 7001 || after != 7000 {
+			if after := r.nextPort(); soon != 7001 || late != 7001 || after != 7000 {
 				t.Errorf("got %d at once, %d after 59s and %d after 60s", soon, late, after)
 			}
 		})
+	}
+}
+
+func TestReuseDelayRunsFromTheDeletion(t *testing.T) {
+	r := newRig(t, "7000-7001")
+	pod := r.begin(r.pod("p: tcp,port=7000")).reserve("n1").confirm()
+	r.fits("p: tcp")
+	r.PodLeft(pod)
+	r.must(r.scheduler.RemovePod(logger, pod))
+	r.clock.Step(time.Minute)
+	// No cycle has seen the node without the pod until now.
+	if port := r.nextPort(); port != 7000 {
+		t.Errorf("got %d a minute after 7000 was freed", port)
+	}
+}
+
+func TestPortsOfInitContainersAreAvoided(t *testing.T) {
+	r := newRig(t, "7000-7001")
+	pod := r.pod()
+	pod.Spec.NodeName, pod.Spec.InitContainers = "n1", testenv.WithHostPort(r.pod(), "", 7000, v1.ProtocolTCP).Spec.Containers
+	r.must(r.scheduler.AddPod(logger, pod))
+	if port := r.nextPort(); port != 7001 {
+		t.Errorf("got %d beside an init container on 7000", port)
+	}
+}
+
+// simulate tries a new pod out on n1 and undoes that, as a gang's cycle does.
+func (r *rig) simulate() attempt {
+	r.node("n1").history.Seed = 0
+	a := r.begin(r.pod("p: tcp")).on("n1")
+	r.must(r.Reserve(CycleOf(a.state), a.pod, "n1", nil, true))
+	r.Unreserve(a.pod.UID)
+	return a
+}
+
+func TestSimulationDoesNotMoveRotation(t *testing.T) {
+	r := newRig(t, "7000-7009")
+	if tried, next := r.simulate().port(), r.nextPort(); tried != 7000 || next != 7000 {
+		t.Errorf("the simulation got %d, and the next pod %d", tried, next)
+	}
+}
+
+func TestSimulatedPortIsKeptOnlyIfItIsStillFree(t *testing.T) {
+	r := newRig(t, "7000-7001")
+	first, second := r.simulate(), r.simulate()
+	if a, b := first.reserve("n1").port(), second.reserve("n1").port(); a != 7000 || b != 7001 {
+		t.Errorf("two pods that were each tried with 7000 got %d and %d", a, b)
+	}
+}
+
+func TestReservationOutlivesItsNode(t *testing.T) {
+	r := newRig(t, "7000")
+	r.begin(r.pod("p: tcp")).reserve("n1")
+	r.removeNode("n1")
+	r.Prune()
+	r.setNode("n1", nil)
+	if r.fits("p: tcp") {
+		t.Error("the port of a bind in flight is free once the node is back")
 	}
 }

@@ -18,7 +18,10 @@ import (
 // that the bind has failed, and would bind a pod that has just gained a request.
 func (pl *HostPorts) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodeName string) *fwk.Status {
 	cycle := portcache.CycleOf(state)
-	b := binding.Binding{Pods: pl.handle.ClientSet().CoreV1().Pods(pod.Namespace), Pod: pod, Node: nodeName, Leader: pl.Leader}
+	b := binding.Binding{
+		Pods: pl.handle.ClientSet().CoreV1().Pods(pod.Namespace), Pod: pod, Node: nodeName, Leader: pl.Leader,
+		Cache: pl.informers.Core().V1().Pods().Lister(), Dispatcher: pl.handle.APIDispatcher(),
+	}
 	if cycle == nil {
 		return fwk.AsStatus(b.Commit(ctx))
 	}

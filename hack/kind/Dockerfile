@@ -26,7 +26,7 @@ COPY images/ /kind/images/
 RUN kubeadm version --output=short >/kind/version && \
     pause=$(kubeadm config images list --kubernetes-version="$(cat /kind/version)" | grep /pause:) && \
     sed -i "s|sandbox_image = .*|sandbox_image = \"$pause\"|" /etc/containerd/config.toml && \
-    echo 'disabled_plugins = ["cri"]' >/tmp/import.toml && \
+    printf 'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n' >/tmp/import.toml && \
     { containerd --config=/tmp/import.toml --log-level=error & } && \
     until [ -S /run/containerd/containerd.sock ]; do kill -0 $! && sleep 0.1 || exit; done && \
     for image in /kind/images/*.tar; do ctr --namespace=k8s.io images import --no-unpack "$image" || exit; done && \

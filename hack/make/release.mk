@@ -34,11 +34,8 @@ image: image-scheduler image-agent ## Build both images for ARCHES, as OCI archi
 image-scheduler: $(ARCHES:%=bin/linux-%/scheduler) ## Build the scheduler's image alone
 	$(call build_image,scheduler)
 
-image-agent: $(ARCHES:%=bin/linux-%/agent) $(ARCHES:%=bin/agent-rootfs-%.tar) ## Build the agent's image alone
-	$(call build_image,agent) --rootfs='bin/agent-rootfs-{arch}.tar' --user=0
-
-bin/agent-rootfs-%.tar: hack/agent-rootfs.sh
-	hack/agent-rootfs.sh $* $@
+image-agent: $(ARCHES:%=bin/linux-%/agent) ## Build the agent's image alone
+	$(call build_image,agent) --user=0
 
 dist: dist-archives ## Build the release archives, the chart and its manifests into dist/
 

@@ -65,7 +65,7 @@ func TestSchedulerRestartKeepsPorts(t *testing.T) {
 
 func TestDeletedTableIsRepaired(t *testing.T) {
 	pod := start(t, server(namespace(t), "game", podNetwork, "7777", "game: 7777/tcp+udp"))[0]
-	if !nft(t, pod.Namespace, nodeOf(pod), "delete table inet hostports") {
+	if !onTable(t, pod.Namespace, nodeOf(pod), "delete") {
 		t.Fatal("could not delete the agent's table")
 	}
 	testenv.Eventually(t, func() error { return reaches(pod, portOf(t, pod, "game"), 7777) })
@@ -74,7 +74,7 @@ func TestDeletedTableIsRepaired(t *testing.T) {
 func TestCleanup(t *testing.T) {
 	pod := start(t, server(namespace(t), "game", podNetwork, "7777", "game: 7777/tcp+udp"))[0]
 	node, port := nodeOf(pod), portOf(t, pod, "game")
-	hasTable := func() bool { return nft(t, pod.Namespace, node, "list table inet hostports") }
+	hasTable := func() bool { return onTable(t, pod.Namespace, node, "find") }
 	if !hasTable() {
 		t.Fatal("the agent has no table")
 	}

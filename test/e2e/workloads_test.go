@@ -227,13 +227,12 @@ func getNode(t *testing.T, name string) *v1.Node {
 	return node
 }
 
-// nft runs the agent's nft on a node, and reports whether it succeeded.
-func nft(t *testing.T, namespace string, node worker, command string) bool {
+// onTable has the test server "find" or "delete" the agent's table on a node, and reports whether it could.
+func onTable(t *testing.T, namespace string, node worker, action string) bool {
 	t.Helper()
-	agent := list(t, testenv.ChartNamespace, agents)[0].Spec.Containers[0]
-	pod := server(namespace, "", hostNetwork, "")
-	pod.GenerateName, pod.Spec.RestartPolicy = "nft-", v1.RestartPolicyNever
-	pod.Spec.Containers = []v1.Container{{Name: "nft", Image: agent.Image, Command: []string{"nft", command}, SecurityContext: agent.SecurityContext}}
+	pod := server(namespace, "", hostNetwork, action+"-table")
+	pod.GenerateName, pod.Spec.RestartPolicy = action+"-table-", v1.RestartPolicyNever
+	pod.Spec.Containers[0].SecurityContext = &v1.SecurityContext{RunAsUser: new(int64(0)), Capabilities: &v1.Capabilities{Add: []v1.Capability{"NET_ADMIN"}}}
 	done := cluster.Await(t, cluster.Create(t, on(pod, node)), func(pod *v1.Pod) error {
 		if !podports.Finished(pod) {
 			return fmt.Errorf("pod %s is %s", pod.Name, pod.Status.Phase)

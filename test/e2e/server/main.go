@@ -1,6 +1,10 @@
+//go:build linux
+
 // Command server is the workload of the end-to-end tests. It answers under
 // $POD_NAME on the ports in its arguments. With none, it serves as a pause container.
 // If $EXIT_PORT is set, it outlasts a signal until somebody connects to that port.
+//
+// With the argument find-table or delete-table, it does that to the agent's nftables table and exits.
 package main
 
 import (
@@ -11,6 +15,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/google/nftables"
+
 	"hostports.dev/scheduler/pkg/portset"
 	"hostports.dev/scheduler/test/e2e/echo"
 )
@@ -18,7 +24,14 @@ import (
 func main() {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, os.Interrupt, syscall.SIGTERM)
-	ports, err := portset.Parse(strings.Join(os.Args[1:], ","))
+	args := strings.Join(os.Args[1:], ",")
+	if action, ok := strings.CutSuffix(args, "-table"); ok {
+		if err := onTable(action); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	ports, err := portset.Parse(args)
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -40,4 +53,14 @@ func main() {
 			log.Fatal(err)
 		}
 	}
+}
+
+func onTable(action string) error {
+	var conn nftables.Conn
+	table, err := conn.ListTableOfFamily("hostports", nftables.TableFamilyINet)
+	if err != nil || action != "delete" {
+		return err
+	}
+	conn.DelTable(table)
+	return conn.Flush()
 }

@@ -7,6 +7,8 @@
 #   this namespace    192.0.2.1   2001:db8::1    control plane, and the command
 #   node1             192.0.2.11  2001:db8::11   pods 10.244.1.0/24, kube-proxy with iptables
 #   node2             192.0.2.12  2001:db8::12   pods 10.244.2.0/24, kube-proxy with nftables
+#
+# With E2E_KUBEADM=1, kube-scheduler runs on node1 instead, as the static pod that kubeadm writes.
 # shellcheck disable=SC2329  # trap and await call functions by name
 set -euo pipefail
 
@@ -76,7 +78,7 @@ account() {
   cat >"$work/$1.kubeconfig" <<YAML
 apiVersion: v1
 kind: Config
-clusters: [{name: e2e, cluster: {server: "https://192.0.2.1:6443", certificate-authority: $work/server.crt}}]
+clusters: [{name: e2e, cluster: {server: "https://192.0.2.1:6443", certificate-authority-data: $(base64 -w0 "$work/server.crt")}}]
 users: [{name: e2e, user: {token: "$token"}}]
 contexts: [{name: e2e, context: {cluster: e2e, user: e2e}}]
 current-context: e2e
@@ -103,6 +105,7 @@ openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 7 -su
   -addext subjectAltName=IP:192.0.2.1,IP:10.96.0.1 -keyout "$work/server.key" -out "$work/server.crt" 2>/dev/null
 openssl ecparam -name prime256v1 -genkey -noout -out "$work/accounts.key"
 account admin admin system:masters
+account scheduler system:kube-scheduler ""
 account proxy system:kube-proxy ""
 account node1 system:node:node1 system:nodes
 account node2 system:node:node2 system:nodes
@@ -117,23 +120,37 @@ start kube-apiserver "$built/kube-apiserver" --etcd-servers=http://127.0.0.1:237
 await "the API server" get /readyz
 
 common=(--kubeconfig="$work/admin.kubeconfig" --leader-elect=false --secure-port=0)
-start kube-scheduler "$built/kube-scheduler" "${common[@]}"
+[[ -n ${E2E_KUBEADM:-} ]] || start kube-scheduler "$built/kube-scheduler" "${common[@]}"
 start kube-controller-manager "$built/kube-controller-manager" "${common[@]}" --root-ca-file="$work/server.crt" \
   --flex-volume-plugin-dir="$work/volume-plugins" --node-monitor-grace-period=5m --node-monitor-period=1s
 
+# run_node NUMBER boots a node, and boots it again whenever control.sh has killed it.
+# Each boot has a new network namespace, so no rule or conntrack entry survives.
+run_node() {
+  local name=node$1 status=137
+  while ((status == 137)); do
+    ip netns add "$name"
+    ip link add "$name" type veth peer name eth0 address "02:00:00:00:00:1$1" netns "$name"
+    ip link set "$name" master hub up
+    # shellcheck disable=SC2016  # the inner shell expands them
+    sh -c 'echo 0 >"$0/cgroup.procs" && exec "$@"' "$E2E_CGROUP/$name" nsenter --net="/run/netns/$name" \
+      unshare --mount --pid --uts --ipc --cgroup --fork --kill-child --mount-proc "$here/node.sh" "$1" &
+    echo $! >"$work/$name.pid"
+    wait $! && status=0 || status=$?
+    while grep -q 'populated 1' "$E2E_CGROUP/$name/cgroup.events"; do sleep 0.1; done
+    ip link delete "$name"
+    ip netns delete "$name"
+  done
+}
+
 for n in 1 2; do
-  ip netns add "node$n"
-  ip link add "node$n" type veth peer name eth0 netns "node$n"
-  ip link set "node$n" master hub up
   ip route add "10.244.$n.0/24" via "192.0.2.1$n"
   mkdir "$E2E_CGROUP/node$n" "$logs/node$n"
-  # shellcheck disable=SC2016  # the inner shell expands them
-  start "node$n" sh -c 'echo 0 >"$0/cgroup.procs" && exec "$@"' "$E2E_CGROUP/node$n" \
-    nsenter --net="/run/netns/node$n" unshare --mount --pid --uts --ipc --cgroup --fork --mount-proc "$here/node.sh" "$n"
+  start "node$n" run_node "$n"
 done
 await node1 node_is_ready node1
 await node2 node_is_ready node2
 echo "The cluster is up after $SECONDS s; its logs are in bin/e2e/logs"
 
-E2E_KUBECONFIG=$work/admin.kubeconfig KUBECONFIG=$work/admin.kubeconfig NO_PROXY='*' "$@"
+E2E_NODE_CONTROL=$here/control.sh E2E_KUBECONFIG=$work/admin.kubeconfig KUBECONFIG=$work/admin.kubeconfig NO_PROXY='*' "$@"
 exit # keeps this shell as the first process, which reaps orphans

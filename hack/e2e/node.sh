@@ -9,10 +9,15 @@ fi
 n=$1 other=$((3 - $1)) name=node$1
 work=$E2E_WORK built=$E2E_WORK/built dir=$E2E_WORK/node$1
 proxy_modes=([1]=iptables [2]=nftables)
-mkdir -p "$dir/cni"
+mkdir -p "$dir"/{cni,lib,etc,overlay,kubernetes/manifests}
 
 echo "$name" >/proc/sys/kernel/hostname
-for private in /run /var/lib; do mount -t tmpfs node "$private"; done
+mount -t tmpfs node /run
+# What the node writes in these is its own, and outlasts a restart.
+mount --bind "$dir/lib" /var/lib
+mount -t overlay -o "lowerdir=/etc,upperdir=$dir/etc,workdir=$dir/overlay" node /etc
+mkdir -p /etc/kubernetes
+mount --bind "$dir/kubernetes" /etc/kubernetes
 mount --bind "$built/logs/$name" /var/log
 mount -t sysfs sysfs /sys
 mount -t cgroup2 cgroup2 /sys/fs/cgroup
@@ -69,10 +74,16 @@ imageGCHighThresholdPercent: 100
 localStorageCapacityIsolation: false
 failSwapOn: false
 resolvConf: ""
+staticPodPath: /etc/kubernetes/manifests
 volumePluginDir: $dir/volume-plugins
 YAML
 
-containerd --config "$dir/containerd.toml" >/var/log/containerd.log 2>&1 &
+if [[ -n ${E2E_KUBEADM:-} && $n == 1 && ! -e /etc/kubernetes/scheduler.conf ]]; then
+  install --mode=0600 "$work/scheduler.kubeconfig" /etc/kubernetes/scheduler.conf
+  "$built/kubeadm" init phase control-plane scheduler --image-repository=localhost --kubernetes-version="$("$built/kubeadm" version --output=short)"
+fi
+
+containerd --config "$dir/containerd.toml" >>/var/log/containerd.log 2>&1 &
 until [[ -S /run/containerd/containerd.sock ]]; do
   kill -0 $!
   sleep 0.1
@@ -80,9 +91,9 @@ done
 for image in "$built"/*-image.tar; do ctr --namespace k8s.io images import "$image"; done
 
 "$built/kubelet" --config="$dir/kubelet.yaml" --kubeconfig="$work/$name.kubeconfig" \
-  --node-ip="192.0.2.1$n,2001:db8::1$n" >/var/log/kubelet.log 2>&1 &
+  --node-ip="192.0.2.1$n,2001:db8::1$n" >>/var/log/kubelet.log 2>&1 &
 # Zero leaves the machine's conntrack settings alone.
 "$built/kube-proxy" --kubeconfig="$work/proxy.kubeconfig" --proxy-mode="${proxy_modes[n]}" \
   --cluster-cidr=10.244.0.0/16,fd00:10:244::/48 --oom-score-adj=0 --conntrack-max-per-core=0 \
-  --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 >/var/log/kube-proxy.log 2>&1 &
+  --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0 >>/var/log/kube-proxy.log 2>&1 &
 wait -n

@@ -19,6 +19,7 @@ kubectl() { docker exec --interactive "$name-control-plane" kubectl "$@"; }
 create() {
   kind create cluster --config="$root/manifests/kind.yaml" ${KIND_NODE_IMAGE:+--image="$KIND_NODE_IMAGE"} "$@"
   kubectl wait --for=condition=Ready --timeout=5m nodes --all </dev/null
+  kubectl --namespace=kube-system rollout status --timeout=5m deployment/coredns </dev/null
   for image in "$built"/*-image.tar; do kind load image-archive "$image"; done
 }
 
@@ -63,7 +64,7 @@ down) delete ;;
 run)
   trap 'rm -rf "$built/logs"; kind export logs "$built/logs" || true; delete' EXIT
   create --retain
-  E2E_KUBECONFIG=$KUBECONFIG "${@:2}"
+  E2E_NODE_CONTROL=docker E2E_KUBECONFIG=$KUBECONFIG "${@:2}"
   ;;
 *)
   echo "usage: $0 up | down | run COMMAND [ARGUMENT...]" >&2

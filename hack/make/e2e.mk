@@ -6,14 +6,18 @@ E2E_ARCH ?= $(shell go env GOARCH)
 E2E_TEST = go test -vet=off -count=1 -timeout 45m -v $(E2E_FLAGS)
 E2E_KUBERNETES := kube-controller-manager kube-scheduler kube-proxy kubelet
 
-.PHONY: e2e e2e-existing e2e-images e2e-packages e2e-programs bench-agent
+.PHONY: e2e e2e-lifecycle released-images e2e-existing e2e-images e2e-packages e2e-programs bench-agent
 
 # The nodes load the images under the chart's default names.
-e2e: override REGISTRY = localhost
+e2e e2e-lifecycle: override REGISTRY = localhost
 
 e2e: e2e-packages e2e-images e2e-programs ## Send real packets through two real kubelets (Linux, root)
 	$(E2E_TEST) -tags e2e ./test/e2e/node
 	$(E2E_TEST) -tags e2e -exec $(CURDIR)/hack/e2e/cluster.sh ./test/e2e
+
+e2e-lifecycle: e2e-packages e2e-images e2e-programs kubeadm-programs released-images ## Run all the cluster tests there, with node restarts, kubeadm and an upgrade (Linux, root)
+	go run ./hack/image --arches=$(E2E_ARCH) --user=0 --name=localhost/kube-scheduler:$(KUBERNETES) --binary=bin/e2e/kube-scheduler --output=bin/e2e/kube-scheduler-image.tar
+	E2E_KUBEADM=1 $(E2E_TEST) -tags e2e,lifecycle -exec $(CURDIR)/hack/e2e/cluster.sh ./test/e2e
 
 e2e-existing: ## Run the same cluster tests on the cluster in E2E_KUBECONFIG, with images from REGISTRY
 	E2E_REGISTRY=$(REGISTRY) $(E2E_TEST) -tags e2e ./test/e2e
@@ -30,6 +34,18 @@ e2e-images: bin/e2e/server ## Build the shipped images and the tests' server for
 	go run ./hack/image --arches=$(E2E_ARCH) $(PUSH) --name=$(REGISTRY)/hostport-e2e-server:latest --binary=bin/e2e/server --output=bin/e2e/server-image.tar
 	cp dist/hostport-scheduler-image.tar dist/hostport-agent-image.tar bin/e2e
 	$(TOOL) helm version
+
+# The last release, built by its own Makefile, for the upgrade test.
+released-images: bin/released/$(RELEASED)/dist/$(E2E_ARCH).done
+	for name in scheduler agent; do cp $(<D)/hostport-$$name-image.tar bin/e2e/released-$$name-image.tar; done
+	ln -sfn ../released/$(RELEASED)/manifests/chart bin/e2e/released-chart
+
+bin/released/$(RELEASED)/dist/%.done:
+	mkdir -p bin/e2e bin/released/$(RELEASED)
+	git archive --output=bin/released/source.tar $(RELEASED)
+	tar -x -f bin/released/source.tar -C bin/released/$(RELEASED)
+	env -u MAKEFLAGS -u VERSION make -C bin/released/$(RELEASED) image ARCHES=$* REGISTRY=localhost
+	touch $@
 
 # These must report Kubernetes' version, which "go tool" would leave out.
 e2e-programs: bin/e2e/etcd bin/e2e/kube-apiserver

@@ -1,14 +1,16 @@
-//go:build e2e && kind
+//go:build e2e && lifecycle
 
 package e2e
 
 import (
+	"context"
 	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -52,8 +54,11 @@ func TestDrainedNode(t *testing.T) {
 		checks = append(checks, watchLoss(t, pod, portOf(t, pod, "game"), 7777))
 	}
 
-	t.Cleanup(func() { docker(t, "exec", controlPlane(t), "kubectl", "uncordon", drained.name) })
-	docker(t, "exec", controlPlane(t), "kubectl", "drain", drained.name, "--ignore-daemonsets", "--delete-emptydir-data", "--timeout=3m")
+	t.Cleanup(func() {
+		_, err := cluster.Client.CoreV1().Nodes().Patch(context.Background(), drained.name, types.MergePatchType, []byte(`{"spec": {"unschedulable": null}}`), metav1.PatchOptions{})
+		testenv.Must(t, err)
+	})
+	kubectl(t, "drain", drained.name, "--ignore-daemonsets", "--delete-emptydir-data", "--timeout=3m")
 
 	// Each pod answers under its own name, so no two of them share a port.
 	for _, pod := range awaitReady(t, ns, "app=fleet", replicas) {
@@ -80,7 +85,7 @@ func TestRestartedNode(t *testing.T) {
 	}
 	pods := start(t, forwarded("first"), forwarded("second"), on(server(ns, "on-host", hostNetwork, "$(HOSTPORT_GAME)", "game: tcp+udp,pool=e2e"), node))
 
-	docker(t, "restart", "--time=0", node.name)
+	restartNode(t, node.name)
 	for _, before := range pods {
 		cluster.Await(t, before, func(pod *v1.Pod) error {
 			if pod.Status.ContainerStatuses[0].RestartCount == 0 {

@@ -1,16 +1,19 @@
-//go:build e2e && kind
+//go:build e2e && lifecycle
 
 package e2e
 
 import (
+	"bytes"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -37,17 +40,17 @@ func TestReplacingTheDefaultScheduler(t *testing.T) {
 	ns, node := namespace(t), controlPlane(t)
 	helmProgram, err := testenv.Tool("hack/tools", "helm")
 	testenv.Must(t, err)
-	docker(t, "cp", helmProgram[0], node+":/usr/local/bin/helm")
-	for _, file := range []string{"manifests", "VERSION"} {
-		docker(t, "cp", filepath.Join(testenv.Root(), file), node+":/root/")
-	}
+	const dir = "/var/lib/hostports-e2e"
+	files, err := exec.Command("tar", "-c", "-C", testenv.Root(), "manifests", "VERSION", "-C", filepath.Dir(helmProgram[0]), "helm").Output()
+	testenv.Must(t, err)
+	onNode(t, node, bytes.NewReader(files), "sh", "-c", `mkdir -p "$0" && tar -x -C "$0"`, dir)
 	follow := func(heading, wantImage string) {
 		t.Helper()
 		for _, step := range stepsIn(t, heading) {
-			docker(t, "exec", "--workdir=/root", "--env=REGISTRY="+registry, node, "bash", "-euo", "pipefail", "-c", step)
+			onNode(t, node, nil, "env", "--chdir="+dir, "REGISTRY="+registry, "bash", "-euo", "pipefail", "-c", "PATH=$PWD:$PATH\n"+step)
 		}
 		testenv.Eventually(t, func() error {
-			pods := list(t, testenv.ChartNamespace, "component=kube-scheduler")
+			pods := list(t, metav1.NamespaceSystem, stockSchedulers)
 			if len(pods) != 1 || !strings.Contains(pods[0].Spec.Containers[0].Image, wantImage) {
 				return fmt.Errorf("no kube-scheduler runs the image %s", wantImage)
 			}

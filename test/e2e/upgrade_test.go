@@ -1,4 +1,4 @@
-//go:build e2e && kind
+//go:build e2e && lifecycle
 
 package e2e
 
@@ -24,7 +24,7 @@ import (
 // The Makefile builds the last release, and loads its images beside today's.
 func TestUpgradeFromTheLastRelease(t *testing.T) {
 	withoutChart(t)
-	docker(t, "exec", controlPlane(t), "kubectl", "delete", "crd", "--selector=app.kubernetes.io/part-of=hostport-scheduler")
+	kubectl(t, "delete", "crd", "--selector=app.kubernetes.io/part-of=hostport-scheduler")
 	releasedChart := filepath.Join(testenv.Root(), "bin", "e2e", "released-chart")
 	released, current := appVersion(t, releasedChart), appVersion(t, testenv.ChartDir())
 	if released == current {

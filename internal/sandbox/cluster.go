@@ -27,7 +27,7 @@ import (
 	"hostports.dev/scheduler/manifests"
 )
 
-// The first arguments with which the executable must run as these programs.
+// The sandbox starts each program by running its own executable with one of these as the first argument.
 const (
 	Etcd        = "etcd"
 	APIServer   = "kube-apiserver"
@@ -56,7 +56,7 @@ type cluster struct {
 }
 
 func (c *cluster) say(format string, args ...any) {
-	_, _ = fmt.Fprintf(c.out, format+"\n", args...) // a reader that has gone is no reason to stop
+	_, _ = fmt.Fprintf(c.out, format+"\n", args...) // the sandbox keeps running if its output is closed
 }
 
 func (c *cluster) start(ctx context.Context) error {
@@ -93,7 +93,7 @@ func (c *cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// The scheduler does not start without the resource.
+	// A scheduler that starts before the CRD is served refuses every request until it next lists the pools.
 	if err := until(ctx, "the HostPortPool resource", func() error {
 		_, err := pools.List(ctx, metav1.ListOptions{})
 		return err
@@ -121,7 +121,7 @@ func (c *cluster) writeSchedulerConfig(ctx context.Context) (string, error) {
 	return path, os.WriteFile(path, []byte(stored.Data[pluginview.ConfigMapKey]), 0o600)
 }
 
-// run starts a client of the API server, which itself serves nothing.
+// run starts a program that talks to the API server and opens no port of its own.
 func (c *cluster) run(self, program, kubeconfig string, flags ...string) error {
 	p, err := controlplane.Command{self, program, "--kubeconfig=" + kubeconfig, "--secure-port=0"}.Start(filepath.Join(c.Dir, program+".log"), flags...)
 	if err == nil {

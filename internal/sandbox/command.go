@@ -25,7 +25,7 @@ const exitInterrupted = 130
 func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	// Or output to a pipe that has closed would end the process before it has cleaned up.
+	// Otherwise a write to a closed pipe would end the process before it has cleaned up.
 	signal.Ignore(syscall.SIGPIPE)
 	// Client libraries log each retry. What matters comes back as an error.
 	klog.SetLogger(logr.Discard())

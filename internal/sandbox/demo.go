@@ -36,18 +36,11 @@ func showExamples(ctx context.Context, c *cluster) error {
 	if err != nil {
 		return err
 	}
-	waiting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if err := c.hostports(waiting, 0, fmt.Sprintf("endpoints --type ExternalIP --wait --min-pods %d", pods)); err != nil {
-		return err
-	}
-	if err := c.hostports(ctx, 0, "list --node media-1"); err != nil {
-		return err
-	}
-	if err := c.hostports(ctx, 0, "nodes"); err != nil {
-		return err
-	}
-	return c.hostports(ctx, 0, "endpoints -l job-name=train --port ssh --type InternalIP -o hostport")
+	return c.hostports(ctx, 0,
+		fmt.Sprintf("endpoints --type ExternalIP --wait --min-pods %d", pods),
+		"list --node media-1",
+		"nodes",
+		"endpoints -l job-name=train --port ssh --type InternalIP -o hostport")
 }
 
 func showRefusal(ctx context.Context, c *cluster) error {
@@ -88,22 +81,24 @@ func showRollback(ctx context.Context, c *cluster) error {
 	if err := c.createPod(ctx, "lucky", "game", "udp,pool=single"); err != nil {
 		return err
 	}
-	waiting, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	if err := c.hostports(waiting, 0, "endpoints lucky --type ExternalIP --wait"); err != nil {
+	if err := c.hostports(ctx, 0, "endpoints lucky --type ExternalIP --wait"); err != nil {
 		return err
 	}
 	c.say("\nThe reservation was rolled back: pod lucky has the pool's only port, and pod unlucky has none.")
 	return nil
 }
 
-// hostports shows and runs a command of the kubectl plugin, which must end with the code want.
-func (c *cluster) hostports(ctx context.Context, want int, line string) error {
-	c.say("\n$ kubectl hostports %s", line)
-	var errOut strings.Builder
-	args := append(strings.Fields(line), "--kubeconfig="+c.Kubeconfig, "--cache-dir="+c.cacheDir(), "--namespace="+metav1.NamespaceDefault)
-	if code := kubectl.Run(ctx, args, genericiooptions.IOStreams{Out: c.out, ErrOut: &errOut}); code != want {
-		return fmt.Errorf("kubectl hostports %s: exit code %d, want %d\n%s", line, code, want, &errOut)
+// hostports shows and runs commands of the kubectl plugin. Each must exit with the code want.
+func (c *cluster) hostports(ctx context.Context, want int, lines ...string) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for _, line := range lines {
+		c.say("\n$ kubectl hostports %s", line)
+		var errOut strings.Builder
+		args := append(strings.Fields(line), "--kubeconfig="+c.Kubeconfig, "--cache-dir="+c.cacheDir(), "--namespace="+metav1.NamespaceDefault)
+		if code := kubectl.Run(ctx, args, genericiooptions.IOStreams{Out: c.out, ErrOut: &errOut}); code != want {
+			return fmt.Errorf("kubectl hostports %s: exit code %d, want %d\n%s", line, code, want, &errOut)
+		}
 	}
 	return nil
 }

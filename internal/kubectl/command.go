@@ -1,5 +1,5 @@
-// Package kubectl owns the commands of "kubectl hostports". They decide with the
-// scheduler's own packages, and never write to the cluster.
+// Package kubectl owns the commands of "kubectl hostports". They apply the
+// scheduler's own rules, and never write to the cluster.
 package kubectl
 
 import (
@@ -26,7 +26,7 @@ const (
 	ExitIncomplete = 3
 )
 
-// outcome is an answer other than yes. Its message may be empty, if the output says it all.
+// outcome is an error that sets the exit code. Its message is empty if the output has explained it.
 type outcome struct {
 	code    int
 	message string
@@ -49,19 +49,29 @@ type session struct {
 	console   *output.Console
 	config    *genericclioptions.ConfigFlags
 	chunkSize int64
+
+	// connected sets the rest.
+	reader    *cluster.Reader
+	namespace string
+	// namespaceGiven says that --namespace set it, not the kubeconfig.
+	namespaceGiven bool
 }
 
-func (s *session) reader() (*cluster.Reader, error) {
-	config, err := s.config.ToRESTConfig()
-	if err != nil {
-		return nil, err
+// connected returns a command's RunE, which reads the kubeconfig and then calls run.
+func (s *session) connected(run func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		config, err := s.config.ToRESTConfig()
+		if err != nil {
+			return err
+		}
+		if s.namespace, s.namespaceGiven, err = s.config.ToRawKubeConfigLoader().Namespace(); err != nil {
+			return err
+		}
+		if s.reader, err = cluster.NewReader(config, s.console, s.chunkSize); err != nil {
+			return err
+		}
+		return run(cmd.Context(), args)
 	}
-	return cluster.NewReader(config, s.console, s.chunkSize)
-}
-
-// namespace returns the namespace to work in, and whether -n gave it.
-func (s *session) namespace() (string, bool, error) {
-	return s.config.ToRawKubeConfigLoader().Namespace()
 }
 
 // Run runs the plugin with the arguments that follow its name, and returns its exit code.

@@ -31,7 +31,7 @@ func (s *session) completeNames(resource string) cobra.CompletionFunc {
 		}
 		namespace := metav1.NamespaceNone
 		if resource == "pods" {
-			namespace, _, _ = s.namespace() // it fails only where ToRESTConfig does
+			namespace, _, _ = s.config.ToRawKubeConfigLoader().Namespace() // it fails only where ToRESTConfig does
 		}
 		var names []string
 		err = pager.New(pager.SimplePageFunc(func(options metav1.ListOptions) (runtime.Object, error) {

@@ -43,8 +43,8 @@ func drawMaps(usages []Usage) string {
 	return b.String()
 }
 
-// layOut returns the fewest ports to a cell, among round numbers, with which the
-// pool fits the map, and the first port of each row that has any of it.
+// layOut returns the smallest round number of ports per cell at which the pool fits
+// the map, and the first port of each row. Rows without a port of the pool are left out.
 func layOut(pool portset.Set) (scale int, rows []int) {
 	for _, scale = range []int{1, 2, 5, 10, 20, 50, 100} {
 		width := scale * mapWidth

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"hostports.dev/scheduler/internal/kubectl/cluster"
-	"hostports.dev/scheduler/internal/kubectl/output"
 	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/pkg/pools"
@@ -18,10 +17,9 @@ import (
 
 // dryRun tries pods on a snapshot as the scheduler's Filter would.
 type dryRun struct {
-	reader   *cluster.Reader
-	console  *output.Console
+	*session
 	snapshot *cluster.Snapshot
-	// catalog is nil if the pools are not to be seen.
+	// catalog is nil if the user may not read the pools.
 	catalog *cluster.Catalog
 	// planned has the labels that the files give to namespaces.
 	planned map[string]map[string]string
@@ -32,14 +30,15 @@ type trial struct {
 	pod    *v1.Pod
 	demand *allocator.Demand
 	pools  *pools.Table
-	// unsure says that something that bears on the demand was not seen.
+	// unsure says that the demand depends on something that the user may not read.
 	unsure bool
 }
 
 func (d *dryRun) newTrial(ctx context.Context, pod *v1.Pod) (*trial, *allocator.Refusal, error) {
 	t := &trial{pod: pod, pools: &pools.Table{}}
-	if _, err := podports.Requests(pod); err != nil || !podports.HasRequests(pod) {
-		demand, refusal := allocator.NewDemand(pod, allocator.Rules{}) // which needs no rules for these
+	if requests, _ := podports.Requests(pod); len(requests) == 0 {
+		// Without a valid request, NewDemand does not look at the rules.
+		demand, refusal := allocator.NewDemand(pod, allocator.Rules{})
 		t.demand = demand
 		return t, refusal, nil
 	}

@@ -19,11 +19,11 @@ import (
 	"hostports.dev/scheduler/pkg/podports"
 )
 
-// Types of address beside those in a node's status.
+// Types of address other than those in a node's status.
 const (
 	// advertised is an address that the scheduler gives to pods, and the node's status lacks.
 	advertised v1.NodeAddressType = "Advertised"
-	// hostIP is the one address of a static port, or an address in the pod's status.hostIPs.
+	// hostIP is a static port's hostIP field, or an address in the pod's status.hostIPs.
 	hostIP v1.NodeAddressType = "HostIP"
 	podIP  v1.NodeAddressType = "PodIP"
 )
@@ -59,8 +59,8 @@ func (e Endpoint) String() string {
 }
 
 // endpointsOf returns the ways to reach a port, starting with the address that
-// the pod was told. node is nil if it is not to be seen. An address of several
-// types shows once, as the first of them, unless only asks for another.
+// the pod was told. node is nil if the user may not read it. If only is set, just
+// that type of address is returned. An address with several types appears once.
 func endpointsOf(pod *cluster.Pod, port cluster.Port, node *cluster.Node, only v1.NodeAddressType) []Endpoint {
 	if !pod.Holds(port) {
 		return nil
@@ -72,7 +72,7 @@ func endpointsOf(pod *cluster.Pod, port cluster.Port, node *cluster.Node, only v
 		}
 		e := unreachable(pod, port)
 		e.Type, e.Port, e.Count = kind, number, port.Ports.Len()
-		e.Host, e.Family = canonical(host)
+		e.Host, e.Family = canonical(host), familyOf(host)
 		e.Address = net.JoinHostPort(e.Host, strconv.Itoa(number))
 		if scheme := schemeOf(port); scheme != "" {
 			e.URL = scheme + "://" + e.Address
@@ -84,7 +84,7 @@ func endpointsOf(pod *cluster.Pod, port cluster.Port, node *cluster.Node, only v
 	for _, a := range hostAddresses(pod, port, node) {
 		add(a.Type, a.Address, int(port.Ports.First))
 	}
-	// On the host network these are the node's, of which a static port may have only one.
+	// A host-network pod has the node's IPs, but a port with a hostIP listens on only one of them.
 	if !pod.HostNetwork || !port.Address.IsValid() {
 		for _, ip := range pod.PodIPs {
 			add(podIP, ip, port.ContainerPort)
@@ -112,7 +112,7 @@ func hostAddresses(pod *cluster.Pod, port cluster.Port, node *cluster.Node) []v1
 	var all []v1.NodeAddress
 	add := func(otherwise v1.NodeAddressType, hosts ...string) {
 		for _, host := range hosts {
-			if i := slices.IndexFunc(status, func(a v1.NodeAddress) bool { return sameHost(a.Address, host) }); i >= 0 {
+			if i := slices.IndexFunc(status, func(a v1.NodeAddress) bool { return canonical(a.Address) == canonical(host) }); i >= 0 {
 				all = append(all, status[i])
 			} else if host != "" {
 				all = append(all, v1.NodeAddress{Type: otherwise, Address: host})
@@ -126,35 +126,26 @@ func hostAddresses(pod *cluster.Pod, port cluster.Port, node *cluster.Node) []v1
 	add(advertised, pod.Told.Preferred, pod.Told.IPv4, pod.Told.IPv6, override.Preferred, override.IPv4, override.IPv6)
 	all = append(all, status...)
 	add(hostIP, pod.HostIPs...)
-	return slices.DeleteFunc(all, func(a v1.NodeAddress) bool {
-		_, family := canonical(a.Address)
-		return port.Address.Is6() && family == v1.IPv4Protocol
-	})
+	return slices.DeleteFunc(all, func(a v1.NodeAddress) bool { return port.Address.Is6() && familyOf(a.Address) == v1.IPv4Protocol })
 }
 
-func sameHost(a, b string) bool {
-	a, _ = canonical(a)
-	b, _ = canonical(b)
-	return a == b
-}
-
-// canonical returns an IP address in its usual spelling with its family, or a name as it is.
-func canonical(host string) (string, v1.IPFamily) {
-	ip, err := netip.ParseAddr(host)
-	switch ip = ip.Unmap(); {
-	case err != nil:
-		return host, ""
-	case ip.Is4():
-		return ip.String(), v1.IPv4Protocol
-	}
-	return ip.String(), v1.IPv6Protocol
-}
-
-func bracket(host string) string {
-	if strings.Contains(host, ":") {
-		return "[" + host + "]"
+// canonical returns an IP address in its usual spelling, or a name as it is.
+func canonical(host string) string {
+	if ip, err := netip.ParseAddr(host); err == nil {
+		return ip.Unmap().String()
 	}
 	return host
+}
+
+// familyOf returns "" for a name.
+func familyOf(host string) v1.IPFamily {
+	switch ip, err := netip.ParseAddr(host); {
+	case err != nil:
+		return ""
+	case ip.Unmap().Is4():
+		return v1.IPv4Protocol
+	}
+	return v1.IPv6Protocol
 }
 
 // schemeOf finds http or https among the words of a TCP port's name.

@@ -55,13 +55,14 @@ func newEndpoints(s *session) *cobra.Command {
 
   # A host file for eight workers
   kubectl hostports endpoints -l job-name=train --port ssh --wait --min-pods 8 -o hostport`,
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: s.connected(o.run),
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
 			for _, name := range []string{"for", "min-pods", "timeout"} {
 				if cmd.Flags().Changed(name) && !o.wait {
 					return fmt.Errorf("--%s needs --wait", name)
 				}
 			}
-			return o.run(cmd.Context(), args)
+			return nil
 		},
 	}
 	addQueryFlags(cmd, s, &o.query)
@@ -97,7 +98,7 @@ func (o *endpointsOptions) columns() []output.Column[Endpoint] {
 }
 
 func (o *endpointsOptions) run(ctx context.Context, args []string) error {
-	reader, found, err := o.selectPods(ctx, &o.query, args)
+	found, err := o.selectPods(ctx, &o.query, args)
 	if err != nil {
 		return err
 	}
@@ -117,7 +118,7 @@ func (o *endpointsOptions) run(ctx context.Context, args []string) error {
 	} else if len(pods) == 0 {
 		o.reportNone(o.query, o.output)
 	}
-	nodes, err := reader.NodesOf(ctx, pods)
+	nodes, err := o.reader.NodesOf(ctx, pods)
 	if err != nil {
 		return err
 	}
@@ -133,8 +134,8 @@ func (o *endpointsOptions) wants(port cluster.Port) bool {
 	return len(o.ports) == 0 || slices.Contains(o.ports, port.Name)
 }
 
-// await returns once enough pods exist and all have reached the phase. It does
-// not count those that are terminating, whose replacements are what matters.
+// await returns once enough pods exist and all have reached the phase. Terminating
+// pods do not count: the user is waiting for their replacements.
 func (o *endpointsOptions) await(ctx context.Context, pods *cluster.Pods) error {
 	if o.timeout > 0 {
 		var cancel context.CancelFunc
@@ -168,7 +169,7 @@ func (o *endpointsOptions) await(ctx context.Context, pods *cluster.Pods) error 
 	return err
 }
 
-// byPort yields the endpoints of one port at a time, at least one, checked if asked.
+// byPort yields each port's endpoints, of which there is at least one. Under --check it dials them first.
 func (o *endpointsOptions) byPort(ctx context.Context, pods []*cluster.Pod, nodes map[string]*cluster.Node) iter.Seq[[]Endpoint] {
 	return func(yield func([]Endpoint) bool) {
 		done := 0
@@ -222,7 +223,7 @@ func best(endpoints []Endpoint) (Endpoint, bool) {
 	return endpoints[max(i, 0)], i >= 0
 }
 
-// failures sums up the ports that cannot be reached.
+// failures counts the ports that cannot be reached.
 type failures struct {
 	count int
 	first Endpoint

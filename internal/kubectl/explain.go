@@ -34,7 +34,7 @@ func newExplain(s *session) *cobra.Command {
   kubectl hostports explain deployment/game
   kubectl hostports explain -f media-server.yaml`,
 		ValidArgsFunction: s.completeNames("pods"),
-		RunE:              func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), args) },
+		RunE:              s.connected(o.run),
 	}
 	o.files.AddFlags(cmd.Flags())
 	o.pools.addTo(cmd)
@@ -69,19 +69,15 @@ func (o *explainOptions) run(ctx context.Context, args []string) error {
 }
 
 // prepare reads as much of the cluster as the subjects need.
-func (o *explainOptions) prepare(ctx context.Context, in *input) (*dryRun, error) {
-	reader, err := o.reader()
-	if err != nil {
-		return nil, err
-	}
-	d := &dryRun{reader: reader, console: o.console, planned: in.namespaces}
+func (o *explainOptions) prepare(ctx context.Context, in *input) (_ *dryRun, err error) {
+	d := &dryRun{session: o.session, planned: in.namespaces}
 	unplaced := slices.DeleteFunc(slices.Clone(in.subjects), func(s subject) bool {
 		return !podports.HasPorts(s.pod) || s.live && (s.pod.Spec.NodeName != "" || podports.Finished(s.pod))
 	})
 	if len(unplaced) == 0 {
 		return d, nil
 	}
-	switch d.catalog, err = o.pools.catalog(ctx, reader); {
+	switch d.catalog, err = o.pools.catalog(ctx, o.reader); {
 	case err == nil:
 		d.catalog.Apply(in.pools)
 	case !errors.Is(err, cluster.ErrPoolsUnseen):
@@ -89,7 +85,7 @@ func (o *explainOptions) prepare(ctx context.Context, in *input) (*dryRun, error
 	case slices.ContainsFunc(unplaced, func(s subject) bool { return podports.HasRequests(s.pod) }):
 		o.console.Warnf("requests are checked only for their syntax, because %v", err)
 	}
-	d.snapshot, err = reader.Snapshot(ctx, unplaced[0].pod.Namespace, "", "")
+	d.snapshot, err = o.reader.Snapshot(ctx, unplaced[0].pod.Namespace, "", "")
 	return d, err
 }
 

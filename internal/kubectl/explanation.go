@@ -15,7 +15,7 @@ import (
 // Verdict says whether a pod's ports fit.
 type Verdict string
 
-// The verdicts. What the user may not read is taken to be out of the way, and turns Yes into Maybe.
+// The verdicts. Maybe means that the ports fit, unless something that the user may not read is in the way.
 const (
 	Yes   Verdict = "Yes"
 	No    Verdict = "No"
@@ -33,7 +33,7 @@ type Explanation struct {
 	// Reason is set if the pod is refused before any node is tried.
 	Reason  allocator.Reason `json:"reason,omitempty"`
 	Message string           `json:"message"`
-	// Scheduler is the scheduler's own last word on a pod that waits.
+	// Scheduler is the scheduler's latest message about a pending pod.
 	Scheduler string `json:"scheduler,omitempty"`
 	// Holds is what a bound pod has.
 	Holds []Holder  `json:"holds,omitempty"`
@@ -55,7 +55,7 @@ type NodeFit struct {
 
 const namedHolders = 3
 
-// describe adds what the scheduler leaves out of a refusal: what it is on this node that is in the way.
+// describe names what is in the way on this node, which the scheduler's own message leaves out.
 func (t *trial) describe(fit *NodeFit, node *cluster.Node, refusal *allocator.Refusal) {
 	switch c := node.Config; refusal.Reason {
 	case allocator.PortInUse:
@@ -68,14 +68,12 @@ func (t *trial) describe(fit *NodeFit, node *cluster.Node, refusal *allocator.Re
 				protocols |= r.Protocols
 			}
 		}
-		ports := node.Ports()
-		offered, _ := ports.Offered(t.pools.Get(refusal.Pool))
-		free := offered.Subtract(ports.Held(protocols))
-		fit.Message = fmt.Sprintf("pool %q has %d of %d ports free for %s", refusal.Pool, free.Len(), offered.Len(), protocols)
-		if block, ok := largest(free); ok {
-			fit.Message += fmt.Sprintf(", at most %d in a row", block.Len())
+		u, _ := usageOf(new(node.Ports()), t.pools.Get(refusal.Pool), protocols)
+		fit.Message = fmt.Sprintf("pool %q has %d of %d ports free for %s", refusal.Pool, u.Free, u.Used+u.Free, protocols)
+		if u.Free > 0 {
+			fit.Message += fmt.Sprintf(", at most %d in a row", u.LargestFree)
 		}
-		fit.blame(node, func(h podports.Holding) bool { return h.Protocols&protocols != 0 && offered.Overlaps(h.Ports) })
+		fit.blame(node, func(h podports.Holding) bool { return h.Protocols&protocols != 0 && u.offered.Overlaps(h.Ports) })
 	case allocator.PortReserved:
 		fit.Message = fmt.Sprintf("%s is withheld by annotation %s", refusal.Port, withheldBy(c, refusal.Pool, refusal.Port.Ports))
 	case allocator.BadNodeAnnotation:
@@ -97,6 +95,7 @@ func withheldBy(c *nodeconfig.Config, pool string, ports portset.Range) string {
 	return nodeconfig.PoolPrefix + pool
 }
 
+// blame lists the holders of the ports that are in the way.
 func (fit *NodeFit) blame(node *cluster.Node, inTheWay func(podports.Holding) bool) {
 	var holders []Holder
 	for _, pod := range node.Pods {
@@ -111,7 +110,7 @@ func (fit *NodeFit) blame(node *cluster.Node, inTheWay func(podports.Holding) bo
 	fit.InTheWay, fit.Others = slices.Clone(holders[:named]), len(holders)-named
 }
 
-// sumUp gives the verdict for all nodes, and adds the refusals up as the scheduler does.
+// sumUp gives one verdict for all nodes, and counts the refusals as the scheduler does.
 func (d *dryRun) sumUp(e *Explanation) {
 	e.Fits = No
 	fitting, refusals := 0, map[string]int{}

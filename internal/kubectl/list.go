@@ -3,6 +3,7 @@ package kubectl
 import (
 	"cmp"
 	"context"
+	"net"
 	"slices"
 	"strconv"
 
@@ -54,7 +55,7 @@ func (h Holder) ports() string {
 	if h.HostIP == "" {
 		return ports
 	}
-	return bracket(h.HostIP) + ":" + ports
+	return net.JoinHostPort(h.HostIP, ports)
 }
 
 type listOptions struct {
@@ -72,7 +73,7 @@ func newList(s *session) *cobra.Command {
 		Short:   "Show who holds which port on which node",
 		Example: `  kubectl hostports list -A --node worker-1
   kubectl hostports list -l app=game --watch`,
-		RunE: func(cmd *cobra.Command, args []string) error { return o.run(cmd.Context(), args) },
+		RunE: s.connected(o.run),
 	}
 	addQueryFlags(cmd, s, &o.query)
 	addOutputFlags(cmd, &o.output)
@@ -105,7 +106,7 @@ func (o *listOptions) columns() []output.Column[Holder] {
 }
 
 func (o *listOptions) run(ctx context.Context, args []string) error {
-	_, pods, err := o.selectPods(ctx, &o.query, args)
+	pods, err := o.selectPods(ctx, &o.query, args)
 	if err != nil {
 		return err
 	}
@@ -129,7 +130,7 @@ func (o *listOptions) run(ctx context.Context, args []string) error {
 	return cmp.Or(err, incompleteIf(pods.Partial))
 }
 
-// heldPort is a Holder in two words, of which there can be very many.
+// heldPort stands in for a Holder while all are sorted. It takes a tenth of the memory.
 type heldPort struct {
 	pod  *cluster.Pod
 	port *cluster.Port

@@ -15,6 +15,7 @@ import (
 
 	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/internal/kubectl/output"
+	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/pkg/pools"
@@ -68,9 +69,7 @@ func newNodes(s *session) *cobra.Command {
   kubectl hostports nodes worker-1`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: s.completeNames("nodes"),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			return o.run(cmd.Context(), strings.TrimPrefix(strings.Join(args, ""), "node/"))
-		},
+		RunE:              s.connected(o.run),
 	}
 	o.pools.addTo(cmd)
 	addOutputFlags(cmd, &o.output)
@@ -80,19 +79,12 @@ func newNodes(s *session) *cobra.Command {
 	return cmd
 }
 
-func (o *nodesOptions) run(ctx context.Context, name string) error {
+func (o *nodesOptions) run(ctx context.Context, args []string) error {
+	name := strings.TrimPrefix(strings.Join(args, ""), "node/")
 	if name != "" && o.selector != "" {
 		return errors.New("a node cannot be named together with --selector")
 	}
-	namespace, _, err := o.namespace()
-	if err != nil {
-		return err
-	}
-	reader, err := o.reader()
-	if err != nil {
-		return err
-	}
-	catalog, err := o.pools.catalog(ctx, reader)
+	catalog, err := o.pools.catalog(ctx, o.reader)
 	if err != nil {
 		return err
 	}
@@ -100,13 +92,15 @@ func (o *nodesOptions) run(ctx context.Context, name string) error {
 	if !ok && o.schedulerName != "" {
 		return fmt.Errorf("no profile named %q runs HostPorts; %q does", o.schedulerName, profile.SchedulerName)
 	}
-	snapshot, err := reader.Snapshot(ctx, namespace, name, o.selector)
+	snapshot, err := o.reader.Snapshot(ctx, o.namespace, name, o.selector)
 	if err != nil {
 		return err
 	}
 	table, err := catalog.Table(profile, cluster.Unseen{Nodes: snapshot.NodesUnseen})
 	if err != nil {
 		return err
+	} else if table.Err() != nil {
+		return table.Err()
 	}
 	var usages []Usage
 	for _, node := range snapshot.Nodes {
@@ -128,35 +122,32 @@ func (o *nodesOptions) usages(node *cluster.Node, table *pools.Table) []Usage {
 		protocols = podports.ProtocolOf(o.protocol)
 	}
 	ports := node.Ports()
-	held := ports.Held(protocols)
 	var usages []Usage
 	for _, pool := range table.Serving() {
-		offered, ok := ports.Offered(pool)
-		if !ok {
-			if pool.SelectsNode(node.Config.Labels) {
-				o.console.Warnf("node %s offers no ports of pool %q: %s", node.Name, pool.Name, badAnnotations(node.Config, pool.Name))
-			}
-			continue
+		if u, ok := usageOf(&ports, pool, protocols); ok {
+			u.Node = node.Name
+			usages = append(usages, u)
+		} else if pool.SelectsNode(node.Config.Labels) {
+			o.console.Warnf("node %s offers no ports of pool %q: %s", node.Name, pool.Name, badAnnotations(node.Config, pool.Name))
 		}
-		u := Usage{Node: node.Name, Pool: pool.Name, Ports: offered.String(), pool: pool.Ports, offered: offered, held: held.Intersect(offered)}
-		free := offered.Subtract(held)
-		u.Used, u.Free, u.Held = u.held.Len(), free.Len(), u.held.String()
-		if block, ok := largest(free); ok {
-			u.LargestFree, u.LargestFreeBlock = block.Len(), block.String()
-		}
-		usages = append(usages, u)
 	}
 	return usages
 }
 
-func largest(ports portset.Set) (portset.Range, bool) {
-	if ports.IsEmpty() {
-		return portset.Range{}, false
+// usageOf returns a pool's use on a node, and whether the node offers the pool.
+func usageOf(node *allocator.Node, pool *pools.Pool, protocols podports.Protocols) (Usage, bool) {
+	offered, ok := node.Offered(pool)
+	held := offered.Intersect(node.Held(protocols))
+	free := offered.Subtract(held)
+	u := Usage{Pool: pool.Name, Ports: offered.String(), Used: held.Len(), Free: free.Len(), Held: held.String(), pool: pool.Ports, offered: offered, held: held}
+	if u.Free > 0 {
+		block := slices.MaxFunc(free.Ranges(), func(a, b portset.Range) int { return a.Len() - b.Len() })
+		u.LargestFree, u.LargestFreeBlock = block.Len(), block.String()
 	}
-	return slices.MaxFunc(ports.Ranges(), func(a, b portset.Range) int { return a.Len() - b.Len() }), true
+	return u, ok
 }
 
-// badAnnotations says which of the node's annotations that bear on a pool do not parse.
+// badAnnotations lists the errors in those of the node's annotations that affect a pool.
 func badAnnotations(c *nodeconfig.Config, pool string) string {
 	var faults []string
 	for key, err := range map[string]error{

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,9 +22,9 @@ func addQueryFlags(cmd *cobra.Command, s *session, q *cluster.Query) {
 }
 
 // selectPods completes q with the command's arguments and lists its pods.
-func (s *session) selectPods(ctx context.Context, q *cluster.Query, args []string) (*cluster.Reader, *cluster.Pods, error) {
+func (s *session) selectPods(ctx context.Context, q *cluster.Query, args []string) (*cluster.Pods, error) {
 	if len(args) > 0 && (q.AllNamespaces || q.Selector != "") {
-		return nil, nil, errors.New("pods cannot be named together with --all-namespaces or --selector")
+		return nil, errors.New("pods cannot be named together with --all-namespaces or --selector")
 	}
 	for _, arg := range args {
 		if kind, name, ok := strings.Cut(arg, "/"); !ok {
@@ -31,31 +32,21 @@ func (s *session) selectPods(ctx context.Context, q *cluster.Query, args []strin
 		} else if kind = strings.ToLower(kind); kind == "pod" || kind == "pods" || kind == "po" {
 			q.Names = append(q.Names, name)
 		} else {
-			return nil, nil, fmt.Errorf("%q is not a pod: select a workload's pods with --selector, and a namespace with --namespace", arg)
+			return nil, fmt.Errorf("%q is not a pod: select a workload's pods with --selector, and a namespace with --namespace", arg)
 		}
 	}
-	var err error
-	if q.Namespace, _, err = s.namespace(); err != nil {
-		return nil, nil, err
-	}
-	reader, err := s.reader()
-	if err != nil {
-		return nil, nil, err
-	}
-	pods, err := reader.Pods(ctx, *q)
-	return reader, pods, err
+	q.Namespace = s.namespace
+	return s.reader.Pods(ctx, *q)
 }
 
 // requireNamed fails if a pod that q names is not among pods.
 func requireNamed(q cluster.Query, pods *cluster.Pods) error {
-next:
-	for _, name := range q.Names {
-		for _, pod := range pods.Items {
-			if pod.Name == name {
-				continue next
-			}
-		}
-		return fmt.Errorf("namespace %q has no live pod %q with host ports", q.Namespace, name)
+	missing := slices.Clone(q.Names)
+	for _, pod := range pods.Items {
+		missing = slices.DeleteFunc(missing, func(name string) bool { return name == pod.Name })
+	}
+	if len(missing) > 0 {
+		return fmt.Errorf("namespace %q has no live pod %q with host ports", q.Namespace, missing[0])
 	}
 	return nil
 }

@@ -36,10 +36,6 @@ type input struct {
 }
 
 func (o *explainOptions) read(args []string) (*input, error) {
-	namespace, explicit, err := o.namespace()
-	if err != nil {
-		return nil, err
-	}
 	files := o.files.ToOptions()
 	live := len(files.Filenames) == 0 && files.Kustomize == ""
 	if live == (len(args) == 0) {
@@ -47,7 +43,7 @@ func (o *explainOptions) read(args []string) (*input, error) {
 	}
 	builder := resource.NewBuilder(o.config).Unstructured().Flatten()
 	if live {
-		builder.NamespaceParam(namespace).ResourceNames("pods", args...)
+		builder.NamespaceParam(o.namespace).ResourceNames("pods", args...)
 	} else {
 		// Local, so that a workload whose CRD is not installed yet can be read too.
 		builder.Local().FilenameParam(false, &files)
@@ -72,12 +68,12 @@ func (o *explainOptions) read(args []string) (*input, error) {
 			}
 			in.pools = append(in.pools, pool)
 		}
-		subjects, err := o.subjectsIn(object, cmp.Or(object.GetNamespace(), namespace), live)
+		subjects, err := o.subjectsIn(object, cmp.Or(object.GetNamespace(), o.namespace), live)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", cmp.Or(info.Source, "server"), err)
 		}
-		if own := object.GetNamespace(); len(subjects) > 0 && explicit && own != "" && own != namespace {
-			return nil, fmt.Errorf("%s is in namespace %q, not %q: change or leave out --namespace", subjects[0].title, own, namespace)
+		if own := object.GetNamespace(); len(subjects) > 0 && o.namespaceGiven && own != "" && own != o.namespace {
+			return nil, fmt.Errorf("%s is in namespace %q, not %q: change or leave out --namespace", subjects[0].title, own, o.namespace)
 		}
 		in.subjects = append(in.subjects, subjects...)
 	}
@@ -147,7 +143,7 @@ func findTemplates(value any, path string, found map[string]map[string]any) {
 	}
 }
 
-// asCreated does to a pod what the API server would, as far as ports are concerned.
+// asCreated applies those of the API server's defaults that affect host ports.
 func asCreated(pod *v1.Pod, namespace, name string) {
 	pod.Namespace, pod.Name, pod.UID, pod.Status = namespace, name, "", v1.PodStatus{}
 	pod.Spec.SchedulerName = cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)

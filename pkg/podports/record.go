@@ -125,8 +125,9 @@ func AddressesOf(pod *v1.Pod) Addresses {
 	return Addresses{Preferred: pod.Annotations[AddressKey], IPv4: pod.Annotations[AddressIPv4Key], IPv6: pod.Annotations[AddressIPv6Key]}
 }
 
-// HasRoom reports whether the pod's annotations can take the most that a Binding
-// adds. The API server does not check that, and would refuse every later update.
+// HasRoom reports whether the pod's annotations stay within Kubernetes' size limit
+// once a Binding has added the ports. The API server accepts a Binding that passes
+// the limit, and then refuses every update of the pod.
 func HasRoom(pod *v1.Pod) bool {
 	const perPod, perRequest = 1024, 512
 	size := perPod
@@ -139,8 +140,8 @@ func HasRoom(pod *v1.Pod) bool {
 }
 
 // BindingAnnotations returns what a Binding carries to give the pod its ports:
-// ports[i] answers requests[i]. A Binding cannot delete a key, so it also blanks
-// those that came with a copied pod.
+// ports[i] answers requests[i]. A pod that was copied from a bound one still has
+// that pod's ports in its annotations. A Binding cannot delete a key, so it blanks them.
 func BindingAnnotations(pod *v1.Pod, node string, addresses Addresses, requests []Request, ports []Assigned) (map[string]string, error) {
 	annotations := map[string]string{}
 	for key := range pod.Annotations {

@@ -32,7 +32,7 @@ type Request struct {
 	Count int
 	// CountGiven says that the user wrote count, and so is told the last port.
 	CountGiven bool
-	// Align divides the first port. It is at least 1.
+	// Align is a number of which the first port must be a multiple. It is at least 1.
 	Align int
 	// Port is the exact first port; 0 leaves the choice to the scheduler.
 	Port   int

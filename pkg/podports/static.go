@@ -24,10 +24,11 @@ func StaticDeclarations(pod *v1.Pod) iter.Seq2[Holding, *v1.ContainerPort] {
 	}
 }
 
-// Transient returns the hostPort fields of ordinary init containers. Kubernetes
+// Transient returns the hostPort fields of init containers other than sidecars. Kubernetes
 // does not count them as held, although on the host network they can be bound.
 func Transient(pod *v1.Pod) []Holding { return collect(hostPorts(pod, true)) }
 
+// hostPorts yields the entries that have a hostPort: those of Transient, or else those of Static.
 func hostPorts(pod *v1.Pod, transient bool) iter.Seq[*v1.ContainerPort] {
 	return func(yield func(*v1.ContainerPort) bool) {
 		for kind, containers := range [...][]v1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
@@ -59,8 +60,8 @@ func holdingOf(port *v1.ContainerPort) Holding {
 	return Holding{Ports: portset.Span(int(port.HostPort), 1), Protocols: ProtocolOf(port.Protocol), Address: hostAddress(port.HostIP)}
 }
 
-// hostAddress compares by value, not spelling. The API does not validate
-// hostIP, so anything unreadable counts as every address.
+// hostAddress parses a hostIP, so that two spellings of one address compare equal.
+// The API does not validate the field, so anything unreadable counts as every address.
 func hostAddress(hostIP string) netip.Addr {
 	if hostIP == "" {
 		return netip.Addr{}

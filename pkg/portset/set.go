@@ -86,7 +86,7 @@ func (s Set) Equal(o Set) bool { return slices.Equal(s.ranges, o.ranges) }
 
 // Next returns the lowest range that ends at or after port.
 func (s Set) Next(port int) (Range, bool) {
-	// Written out because this is Filter's inner loop, and a callback doubles its cost.
+	// The binary search is written out because this is Filter's inner loop, where a callback doubles the cost.
 	lo, hi := 0, len(s.ranges)
 	for lo < hi {
 		if mid := int(uint(lo+hi) >> 1); int(s.ranges[mid].Last) < port {

@@ -60,6 +60,10 @@ func TestFindingPools(t *testing.T) {
 	w.run(0, "nodes --scheduler-config "+w.file("config.yaml", windows)).says("7000-7009")
 	w.run(1, "nodes --scheduler-config "+w.file("config.yaml", testenv.Config("{pool: []}"))).says(`profiles[0].pluginConfig[0].args: unknown field "pool"`)
 
+	fromAPI := " --scheduler-config " + w.file("config.yaml", testenv.Config("{poolSource: API}"))
+	w.run(1, "nodes"+fromAPI).says("the HostPortPool CRD is missing")
+	w.run(2, "explain -f "+w.file("pod.yaml", podManifest("tcp"))+fromAPI).says("the scheduler cannot read the host port pools: the HostPortPool CRD is missing")
+
 	testenv.Must(t, testenv.InstallCRD(t.Context(), cluster.Config))
 	w.createPool("game", "8000-8004")
 	w.createPool("younger", "8004-8009")

@@ -15,7 +15,7 @@ import (
 	"hostports.dev/scheduler/pkg/podports"
 )
 
-// Node is what is kept of a node.
+// Node is a summary of a node.
 type Node struct {
 	Name      string
 	Config    *nodeconfig.Config
@@ -40,7 +40,7 @@ func (n *Node) Ports() allocator.Node {
 	return allocator.NewNode(n.Config, holdings)
 }
 
-// fewNodes is how many nodes are got one by one, instead of listing all.
+// fewNodes is the most nodes to get one by one. Above it, one list is quicker.
 const fewNodes = 20
 
 // NodesOf returns the nodes of the pods, by name, or none if the user may not read nodes.
@@ -87,14 +87,14 @@ type Snapshot struct {
 	// Nodes are in the order of their names.
 	Nodes []*Node
 	// NodesUnseen says that the user may not read nodes. Nodes are then those of
-	// the pods that were seen, and are taken to refuse nothing by their settings.
+	// the pods that were seen, and their labels and annotations are taken to refuse nothing.
 	NodesUnseen bool
 	// PodsUnseen says that pods of other namespaces are missing.
 	PodsUnseen bool
 }
 
 // Snapshot reads the named node, or if name is empty all that selector matches.
-// namespace is where the user is sure to be allowed to list pods.
+// If the user may not list pods in all namespaces, it lists those in namespace.
 func (r *Reader) Snapshot(ctx context.Context, namespace, name, selector string) (*Snapshot, error) {
 	var nodes map[string]*Node
 	var err error
@@ -134,7 +134,8 @@ func (r *Reader) Snapshot(ctx context.Context, namespace, name, selector string)
 	return s, nil
 }
 
-// unseenNode forwards and has an address, so that only its pods can be in the way.
+// unseenNode stands in for a node that the user may not read. It forwards and has
+// an address, so only its pods can be in the way.
 func unseenNode(name string) *Node {
 	return newNode(&v1.Node{ObjectMeta: metav1.ObjectMeta{
 		Name:        name,

@@ -29,7 +29,7 @@ const Requested holdings.Source = "requested"
 // Port is a port or block that a pod holds or requests.
 type Port = holdings.Port
 
-// Pod is the little that is kept of a pod with ports.
+// Pod is a summary of a pod with ports, small enough to keep one for every pod in a cluster.
 type Pod struct {
 	Namespace, Name, Node string
 	UID                   types.UID
@@ -46,7 +46,7 @@ type Pod struct {
 // String returns NAMESPACE/NAME.
 func (p *Pod) String() string { return p.Namespace + "/" + p.Name }
 
-// Holds reports whether the pod keeps one of its ports from others, or only wants it.
+// Holds reports whether the pod keeps one of its ports from others, rather than only requesting it.
 func (p *Pod) Holds(port Port) bool { return p.Node != "" && port.Source != Requested }
 
 // Held returns the ports that the pod holds. A nil pod holds none.
@@ -57,7 +57,7 @@ func (p *Pod) Held() []Port {
 	return slices.DeleteFunc(slices.Clone(p.Ports), func(port Port) bool { return !p.Holds(port) })
 }
 
-// Summarize returns what is kept of a pod, or nil if it neither holds nor wants a port.
+// Summarize returns the pod's summary, or nil if it neither holds nor requests a port.
 func (r *Reader) Summarize(pod *v1.Pod) *Pod {
 	if !podports.HasPorts(pod) || podports.Finished(pod) {
 		return nil
@@ -77,7 +77,7 @@ func (r *Reader) Summarize(pod *v1.Pod) *Pod {
 		p.PodIPs = append(p.PodIPs, ip.IP)
 	}
 	if p.Node == "" && pod.Status.NominatedNodeName != "" {
-		p.Nominee = pod.DeepCopy() // or it would pin its whole page
+		p.Nominee = pod.DeepCopy() // a pointer into the list would keep the whole page in memory
 	}
 	switch {
 	case pod.DeletionTimestamp != nil:

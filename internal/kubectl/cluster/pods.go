@@ -17,21 +17,14 @@ import (
 
 // Query selects pods.
 type Query struct {
-	// Namespace is the user's own. With AllNamespaces it is what is read if the
-	// user may not list pods in all.
+	// Namespace is the user's own. With AllNamespaces it is the fallback for a
+	// user who may not list pods in all namespaces.
 	Namespace     string
 	AllNamespaces bool
 	// Selector, Node and Names each narrow the query, unless empty.
 	Selector string
 	Node     string
 	Names    []string
-}
-
-func (q Query) scope() string {
-	if q.AllNamespaces {
-		return metav1.NamespaceAll
-	}
-	return q.Namespace
 }
 
 func (q Query) options() metav1.ListOptions {
@@ -45,10 +38,10 @@ func (q Query) options() metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: q.Selector, FieldSelector: fields.AndSelectors(terms...).String()}
 }
 
-// Pods is the answer to a Query: the live pods that hold or want a port.
+// Pods is the answer to a Query: the live pods that hold or request a port.
 type Pods struct {
 	Items map[types.UID]*Pod
-	// Partial says that only one namespace could be read of all that were asked for.
+	// Partial says that all namespaces were asked for, and only one could be read.
 	Partial bool
 
 	reader  *Reader
@@ -59,10 +52,13 @@ type Pods struct {
 // Pods lists the pods that q selects.
 func (r *Reader) Pods(ctx context.Context, q Query) (*Pods, error) {
 	p := &Pods{Items: map[types.UID]*Pod{}, reader: r, query: q}
+	if q.AllNamespaces {
+		p.query.Namespace = metav1.NamespaceAll
+	}
 	ignore := func(_, _ *Pod) {}
 	err := p.list(ctx, ignore)
 	if q.AllNamespaces && apierrors.IsForbidden(err) {
-		p.query.AllNamespaces, p.Partial = false, true
+		p.query.Namespace, p.Partial = q.Namespace, true
 		if err = p.list(ctx, ignore); err == nil {
 			r.console.Warnf("you may not list pods in all namespaces, so ports held outside namespace %q are not seen", q.Namespace)
 		}
@@ -73,9 +69,9 @@ func (r *Reader) Pods(ctx context.Context, q Query) (*Pods, error) {
 // list brings Items up to date in place, so that a second list needs no second copy.
 func (p *Pods) list(ctx context.Context, changed func(before, after *Pod)) (err error) {
 	listed := make(map[types.UID]struct{}, len(p.Items))
-	// Arrivals are told last, so that a port is seen to be freed before it is taken again.
+	// New pods are reported last, so that a port is seen to be freed before it is taken again.
 	var arrived []*Pod
-	p.version, err = each(ctx, p.reader, "pods", p.reader.core.Pods(p.query.scope()).List, p.query.options(), func(pod *v1.Pod) {
+	p.version, err = each(ctx, p.reader, "pods", p.reader.core.Pods(p.query.Namespace).List, p.query.options(), func(pod *v1.Pod) {
 		listed[pod.UID] = struct{}{}
 		if before, after := p.set(pod); before != nil {
 			changed(before, after)
@@ -110,8 +106,8 @@ func (p *Pods) set(pod *v1.Pod) (before, after *Pod) {
 }
 
 // Follow keeps Items up to date. It calls changed for each pod that may have
-// changed, with nil for one that was or is not in Items, and done whenever Items
-// is a true picture. It returns once done says so or fails, or ctx ends.
+// changed: before is nil for a new pod, and after for one that has gone. It calls done
+// whenever Items is consistent, and returns once done is true or fails, or ctx ends.
 func (p *Pods) Follow(ctx context.Context, changed func(before, after *Pod), done func() (bool, error)) error {
 	for {
 		err := p.watch(ctx, changed, done)
@@ -132,7 +128,7 @@ func (p *Pods) watch(ctx context.Context, changed func(before, after *Pod), done
 		WatchFuncWithContext: func(ctx context.Context, from metav1.ListOptions) (watch.Interface, error) {
 			options := p.query.options()
 			options.ResourceVersion, options.AllowWatchBookmarks = from.ResourceVersion, from.AllowWatchBookmarks
-			return p.reader.core.Pods(p.query.scope()).Watch(ctx, options)
+			return p.reader.core.Pods(p.query.Namespace).Watch(ctx, options)
 		},
 	})
 	if err != nil {

@@ -31,11 +31,12 @@ var ErrPoolsUnseen = errors.New("give the pools with --pool NAME=PORTS, or the s
 // Catalog is the scheduler's profiles, and the pool objects that they use.
 type Catalog struct {
 	Profiles []Profile
-	// Guessed says that nothing shows that the scheduler uses these pools.
+	// Guessed says that neither a configuration nor a pool's status shows that the scheduler uses these pools.
 	Guessed bool
 
 	withoutPlugin []string // the names of the scheduler's other profiles
 	objects       []v1alpha1.HostPortPool
+	noCRD         bool
 }
 
 // Catalog adds the cluster's pool objects to c, if a profile uses them. If c is
@@ -56,6 +57,9 @@ func (r *Reader) Catalog(ctx context.Context, c *Catalog) (_ *Catalog, err error
 	}
 	list, err := r.pools.List(ctx, metav1.ListOptions{})
 	switch unseen := apierrors.IsForbidden(err) || apierrors.IsNotFound(err); {
+	case apierrors.IsNotFound(err) && configured:
+		c.noCRD = true
+		return c, nil
 	case unseen && configured:
 		return nil, fmt.Errorf("the scheduler uses HostPortPool objects, which you cannot list: %w", ErrPoolsUnseen)
 	case unseen:
@@ -108,7 +112,7 @@ func (c *Catalog) Apply(pools []v1alpha1.HostPortPool) {
 		if i := slices.IndexFunc(c.objects, func(o v1alpha1.HostPortPool) bool { return o.Name == pool.Name }); i >= 0 {
 			c.objects[i].Spec = pool.Spec
 		} else {
-			// Younger than all others, whatever the clocks say.
+			// Of two pools that overlap the older serves, so a new one must be the youngest.
 			created := metav1.NewTime(time.Unix(math.MaxUint32+int64(len(c.objects)), 0))
 			c.objects = append(c.objects, v1alpha1.HostPortPool{ObjectMeta: metav1.ObjectMeta{Name: pool.Name, CreationTimestamp: created}, Spec: pool.Spec})
 		}
@@ -151,6 +155,9 @@ func (c *Catalog) Table(profile Profile, unseen Unseen) (*pools.Table, error) {
 			relax(&configured[i].PoolSpec)
 		}
 		return pools.FromConfig(configured)
+	}
+	if c.noCRD {
+		return pools.Unavailable(pools.ErrNoCRD), nil
 	}
 	objects := make([]*v1alpha1.HostPortPool, len(c.objects))
 	for i, object := range c.objects {

@@ -1,6 +1,6 @@
 // Package cluster owns what the kubectl plugin reads from the API server. It
-// reads in pages, keeps only what bears on ports, and where the user may not
-// read something, says so and goes on without.
+// reads in pages and keeps only what concerns ports. If the user may not read
+// something, it warns and goes on without it.
 package cluster
 
 import (

@@ -12,7 +12,7 @@ import (
 // Line escapes everything in s that a terminal would act on instead of showing.
 func Line(s string) string { return escape(s, unicode.IsGraphic) }
 
-// Text is Line for text whose line breaks are meant.
+// Text is like Line, but keeps line breaks.
 func Text(s string) string {
 	return escape(s, func(r rune) bool { return r == '\n' || unicode.IsGraphic(r) })
 }

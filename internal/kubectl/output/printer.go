@@ -106,7 +106,7 @@ func (p *Printer[T]) row(cell func(Column[T]) string) error {
 	return err
 }
 
-// encode writes an item, as an entry of a list if it has an indent.
+// encode writes an item between before and after. With an indent, it is an entry of a list.
 func (p *Printer[T]) encode(before string, item T, indent, after string) error {
 	data, err := json.MarshalIndent(item, indent, "    ")
 	if err != nil {
@@ -129,7 +129,7 @@ func (p *Printer[T]) encode(before string, item T, indent, after string) error {
 }
 
 // List prints a table, or one document whose key "items" has the items. It
-// never holds them all.
+// streams them, so they need not all fit in memory.
 func List[T any](w io.Writer, options Options, columns []Column[T], items iter.Seq[T]) error {
 	const indent = "        "
 	var first, next, end, empty string

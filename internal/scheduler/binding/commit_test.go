@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"reflect"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,7 +16,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	listers "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/cache"
+	"k8s.io/component-base/metrics/testutil"
 
+	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/pkg/podports"
 )
 
@@ -25,11 +30,11 @@ var (
 	errConflict  = apierrors.NewConflict(v1.Resource("pods"), "a", errors.New("stale"))
 )
 
-// fate is what becomes of one Binding.
+// fate decides what the server does with one Binding.
 type fate func(s *server, binding *v1.Binding) error
 
-// server keeps one pod, with the API server's preconditions. test/faults has
-// the same cases against a real one.
+// server stores one pod, and checks preconditions as the API server does. test/faults
+// runs the same cases against a real one.
 type server struct {
 	corev1.PodInterface
 	pod   *v1.Pod
@@ -39,6 +44,8 @@ type server struct {
 	manager string
 	// failedGets is the number of reads that are still to fail.
 	failedGets int
+	// beforePatch runs once, between a fence's read and its write.
+	beforePatch func()
 	// undoPatches stands for admission that reverts every change of status.
 	undoPatches bool
 }
@@ -72,11 +79,15 @@ func (s *server) Get(_ context.Context, name string, _ metav1.GetOptions) (*v1.P
 }
 
 func (s *server) Patch(_ context.Context, _ string, _ types.PatchType, data []byte, _ metav1.PatchOptions, _ ...string) (*v1.Pod, error) {
+	if before := s.beforePatch; before != nil {
+		s.beforePatch = nil
+		before()
+	}
 	var patch v1.Pod
 	if err := json.Unmarshal(data, &patch); err != nil {
 		return nil, err
 	}
-	if patch.ResourceVersion != s.pod.ResourceVersion {
+	if patch.ResourceVersion != "" && patch.ResourceVersion != s.pod.ResourceVersion {
 		return nil, errConflict
 	}
 	if !s.undoPatches && patch.Status.String() != s.pod.Status.String() {
@@ -196,5 +207,91 @@ func TestCommitStopsWithTheLease(t *testing.T) {
 	b.Leader = func() (string, error) { return "me", lease }
 	if err := b.Commit(t.Context()); !errors.Is(err, errDeposed) || len(s.sent) != 1 || s.manager != "hostports-leader:me" {
 		t.Errorf("got %v after %d posts as %q", err, len(s.sent), s.manager)
+	}
+}
+
+func TestBindingNamesThePodAndTheNode(t *testing.T) {
+	b, s := newBinding(delivered)
+	want := &v1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Name: "a", UID: "uid", ResourceVersion: "1", Annotations: b.Annotations},
+		Target:     v1.ObjectReference{Kind: "Node", Name: "n1"},
+	}
+	if err := b.Commit(t.Context()); err != nil || !reflect.DeepEqual(s.sent[0], want) {
+		t.Errorf("got %v after sending %v, want %v", err, s.sent[0], want)
+	}
+}
+
+func TestPodWithOnlyStaticPortsIsFenced(t *testing.T) {
+	b, s := newBinding(refused(errTimeout))
+	b.Pod.Spec.Containers = []v1.Container{{Ports: []v1.ContainerPort{{HostPort: 80}}}}
+	b.Pod.Annotations, b.Annotations = map[string]string{}, nil
+	s.pod = b.Pod.DeepCopy()
+	if err := b.Commit(t.Context()); err == nil || delivered(s, s.sent[len(s.sent)-1]) == nil {
+		t.Errorf("got %v, and the last Binding could still commit", err)
+	}
+}
+
+func TestReplacementOnTheSameNodeIsNotOurBind(t *testing.T) {
+	b, _ := newBinding(overtaken(func(pod *v1.Pod) { pod.UID = "other"; boundTo("n1", "ours")(pod) }))
+	if err := b.Commit(t.Context()); err == nil {
+		t.Error("the bind of another pod of that name counted as a success")
+	}
+}
+
+func TestBindingThatOvertakesTheFenceCounts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, s := newBinding(refused(errTimeout))
+		s.beforePatch = func() { _ = delivered(s, s.sent[0]) }
+		if err := b.Commit(t.Context()); err != nil || len(s.pod.Status.Conditions) > 0 {
+			t.Errorf("got %v, and the bound pod has the conditions %v", err, s.pod.Status.Conditions)
+		}
+	})
+}
+
+func TestUnsettledBindsRisesWhileInDoubt(t *testing.T) {
+	metrics.Register()
+	synctest.Test(t, func(t *testing.T) {
+		expect := func(want float64) {
+			t.Helper()
+			synctest.Wait()
+			if got, err := testutil.GetGaugeMetricValue(metrics.UnsettledBinds); err != nil || got != want {
+				t.Errorf("hostports_unsettled_binds is %v (%v), want %v", got, err, want)
+			}
+		}
+		answer := make(chan struct{})
+		for range 2 {
+			b, s := newBinding(refused(errTimeout), delivered)
+			s.beforePatch = func() { <-answer }
+			go func() { _ = b.Commit(t.Context()) }()
+		}
+		expect(2)
+		answer <- struct{}{}
+		expect(1)
+		close(answer)
+		expect(0)
+	})
+}
+
+func TestFirstBindingNamesTheCachedVersion(t *testing.T) {
+	for name, tc := range map[string]struct {
+		change    func(*v1.Pod)
+		wantBound bool
+	}{
+		"nominated":        {func(pod *v1.Pod) { pod.Status.NominatedNodeName = "n1" }, true},
+		"requests changed": {func(pod *v1.Pod) { pod.Annotations[podports.RequestPrefix+"game"] = "tcp" }, false},
+		"replaced":         {func(pod *v1.Pod) { pod.UID = "other" }, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b, s := newBinding(delivered)
+			s.write(tc.change)
+			store := cache.NewIndexer(cache.MetaNamespaceKeyFunc, nil)
+			if err := store.Add(s.pod.DeepCopy()); err != nil {
+				t.Fatal(err)
+			}
+			b.Cache = listers.NewPodLister(store)
+			if err := b.Commit(t.Context()); (err == nil) != tc.wantBound || len(s.sent) != 1 {
+				t.Errorf("got %v after %d posts", err, len(s.sent))
+			}
+		})
 	}
 }

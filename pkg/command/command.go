@@ -1,13 +1,17 @@
 // Package command is kube-scheduler's command with HostPorts registered. It has
-// kube-scheduler's own flags, configuration and run loop, and adds what a plugin
-// cannot do from inside the framework: fencing between scheduler processes, a pod
-// cache that starts fresh, a default profile and a check of the cluster's version.
+// kube-scheduler's own flags, configuration and run loop. It adds what a plugin cannot
+// do from inside the framework: a safe takeover from the previous scheduler process,
+// a built-in profile, and checks of the lease and of the cluster's version.
+//
+// The package stands in for parts of kube-scheduler's start-up.
+// TestUpstreamIsUnchanged lists them, and fails when Kubernetes changes one.
 package command
 
 import (
 	"context"
 
 	"github.com/spf13/cobra"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apiserver/pkg/server"
 	cliflag "k8s.io/component-base/cli/flag"
 	"k8s.io/component-base/cli/globalflag"
@@ -31,7 +35,8 @@ func New(plugins ...app.Option) *cobra.Command {
 		Use: "scheduler",
 		Long: `kube-scheduler with the HostPorts plugin, which chooses a pod's node and its host ports together.
 
-Without --config it runs one profile, hostport-scheduler, under its own lease.`,
+Without --config it runs one profile, hostport-scheduler, under the lease of that name and at 500
+requests a second. Those take the place of the defaults that are shown for the flags below.`,
 		Args: cobra.NoArgs,
 		PersistentPreRunE: func(*cobra.Command, []string) error {
 			return opts.ComponentGlobalsRegistry.Set()
@@ -45,8 +50,11 @@ Without --config it runs one profile, hostport-scheduler, under its own lease.`,
 			cliflag.PrintFlags(cmd.Flags())
 			ctx, cancel := context.WithCancel(server.SetupSignalContext())
 			defer cancel()
-			config, sched, err := Setup(ctx, opts, plugins...)
+			config, sched, err := build(ctx, opts, plugins...)
 			if err != nil {
+				return err
+			}
+			if err := checkServerWithoutWaiting(ctx, config); err != nil {
 				return err
 			}
 			gates.(featuregate.MutableFeatureGate).AddMetrics()
@@ -62,6 +70,7 @@ Without --config it runs one profile, hostport-scheduler, under its own lease.`,
 		cmd.Flags().AddFlagSet(set)
 	}
 	cmd.Flag("kubeconfig").Usage = "Path to a kubeconfig file. With --config, it is used if the file has no clientConnection.kubeconfig."
+	utilruntime.Must(cmd.MarkFlagFilename("config", "yaml", "yml", "json"))
 	columns, _, _ := term.TerminalSize(cmd.OutOrStdout()) // 0, for no wrapping, off a terminal
 	cliflag.SetUsageAndHelpFunc(cmd, *opts.Flags, columns)
 	return cmd

@@ -2,24 +2,24 @@ package command
 
 import (
 	"cmp"
+	"context"
 	"fmt"
-	"slices"
 
+	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
-	"k8s.io/kubernetes/pkg/scheduler"
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
-	schedulerconfigv1 "k8s.io/kubernetes/pkg/scheduler/apis/config/v1"
 
+	"hostports.dev/scheduler/internal/profiles"
 	"hostports.dev/scheduler/manifests"
-	"hostports.dev/scheduler/pkg/plugins/hostports"
 )
 
-// loadConfig reads --config, or else the shipped profile, into opts.ComponentConfig,
-// where kube-scheduler's options take it for the defaults.
+// loadConfig puts the configuration into opts.ComponentConfig: the file of --config or
+// else the built-in one, with the flags applied as kube-scheduler applies them.
 func loadConfig(logger klog.Logger, opts *options.Options) error {
 	if opts.ConfigFile == "" {
 		object, err := runtime.Decode(scheme.Codecs.UniversalDecoder(), manifests.SchedulerConfig)
@@ -27,7 +27,7 @@ func loadConfig(logger klog.Logger, opts *options.Options) error {
 			return err
 		}
 		opts.ComponentConfig = object.(*schedulerconfig.KubeSchedulerConfiguration)
-		opts.ComponentConfig.APIVersion = schedulerconfigv1.SchemeGroupVersion.String()
+		opts.ComponentConfig.APIVersion = configv1.SchemeGroupVersion.String()
 		opts.ApplyDeprecated()
 	} else {
 		config, err := options.LoadConfigFromFile(logger, opts.ConfigFile)
@@ -35,28 +35,35 @@ func loadConfig(logger klog.Logger, opts *options.Options) error {
 			return fmt.Errorf("reading %s: %w", opts.ConfigFile, err)
 		}
 		config.ClientConnection.Kubeconfig = cmp.Or(config.ClientConnection.Kubeconfig, opts.Deprecated.Kubeconfig)
-		opts.ComponentConfig, opts.ConfigFile = config, ""
+		opts.ComponentConfig = config
 	}
-	// As in kube-scheduler, the other deprecated flags yield to a file.
-	for _, name := range []string{"profiling", "contention-profiling", "kubeconfig", "kube-api-content-type", "kube-api-qps", "kube-api-burst"} {
-		opts.Flags.FlagSet("deprecated").Lookup(name).Changed = false
-	}
-	// A standby's cache could lack the leader's last binds when it takes over.
+	opts.ApplyLeaderElectionTo(opts.ComponentConfig)
+	// A standby that filled its cache early could lack the leader's last binds when it takes over.
 	opts.ComponentConfig.DelayCacheUntilActive = true
 	return nil
 }
 
-// hostPortsProfiles returns the names of the profiles that run the plugin. It
-// refuses one that configures the plugin and never runs it.
-func hostPortsProfiles(sched *scheduler.Scheduler, profiles []schedulerconfig.KubeSchedulerProfile) (sets.Set[string], error) {
-	names := sets.New[string]()
-	for i, profile := range profiles {
-		binders := sched.Profiles[profile.SchedulerName].ListPlugins().Bind.Enabled
-		if slices.ContainsFunc(binders, func(p schedulerconfig.Plugin) bool { return p.Name == hostports.Name }) {
-			names.Insert(profile.SchedulerName)
-		} else if slices.ContainsFunc(profile.PluginConfig, func(c schedulerconfig.PluginConfig) bool { return c.Name == hostports.Name }) {
-			return nil, fmt.Errorf("profiles[%d].plugins: %s is configured but not enabled, so pods would be bound without their ports: list it under multiPoint.enabled and bind.enabled", i, hostports.Name)
-		}
+// completeConfig is opts.Config for a configuration that loadConfig has prepared. It hides
+// --config, or the file would be read again. Without that flag opts.Config would apply the
+// deprecated flags, which have to yield to a file, so they are marked as not given.
+func completeConfig(ctx context.Context, opts *options.Options) (*appconfig.CompletedConfig, error) {
+	defer func(file string) { opts.ConfigFile = file }(opts.ConfigFile) // /flagz shows it
+	opts.ConfigFile = ""
+	opts.Flags.FlagSet("deprecated").VisitAll(func(flag *pflag.Flag) { flag.Changed = false })
+	incomplete, err := opts.Config(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return names, nil
+	return new(incomplete.Complete()), nil
+}
+
+// checkProfiles refuses a profile that configures the plugin and does not run it. The
+// plugin checks the other mistakes itself, but in such a profile it is never built.
+func checkProfiles(config *schedulerconfig.KubeSchedulerConfiguration) error {
+	var versioned configv1.KubeSchedulerConfiguration
+	if err := scheme.Scheme.Convert(config, &versioned, nil); err != nil {
+		return err
+	}
+	_, err := profiles.WithPlugin(versioned.Profiles)
+	return err
 }

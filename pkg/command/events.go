@@ -8,11 +8,10 @@ import (
 	"k8s.io/client-go/tools/events"
 )
 
-// announcer puts a pod's ports in the Scheduled event, which the scheduler records
-// as soon as Bind has succeeded. An event of their own would be a fourth write to
-// the API server for each pod, after its creation, its bind and that event.
+// announcer adds a pod's ports to the Scheduled event, which the scheduler records as
+// soon as Bind has succeeded. A separate event would cost one more write for each pod.
 type announcer struct {
-	ports sync.Map // *v1.Pod -> string, for that moment
+	ports sync.Map // *v1.Pod -> string, from Bind until the event
 }
 
 func (a *announcer) announce(pod *v1.Pod, ports string) { a.ports.Store(pod, ports) }

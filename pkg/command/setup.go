@@ -4,7 +4,6 @@ import (
 	"context"
 
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
-	"k8s.io/component-base/compatibility"
 	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
@@ -18,23 +17,33 @@ import (
 	"hostports.dev/scheduler/pkg/plugins/hostports"
 )
 
-// Setup builds the scheduler that app.Run runs. It stands in for app.Setup, which
-// has no way to pass in an informer factory; compare the two when upgrading Kubernetes.
+// Setup builds the scheduler that app.Run runs. It stands in for app.Setup, which has no
+// way to pass in an informer factory. If the API server is down, Setup waits for it.
 func Setup(ctx context.Context, opts *options.Options, plugins ...app.Option) (*appconfig.CompletedConfig, *scheduler.Scheduler, error) {
+	c, sched, err := build(ctx, opts, plugins...)
+	if err != nil {
+		return nil, nil, err
+	}
+	return c, sched, waitAndCheckServer(ctx, c)
+}
+
+// build is the part of Setup that works without an API server.
+func build(ctx context.Context, opts *options.Options, plugins ...app.Option) (*appconfig.CompletedConfig, *scheduler.Scheduler, error) {
 	logger := klog.FromContext(ctx)
 	if err := loadConfig(logger, opts); err != nil {
 		return nil, nil, err
 	}
-	opts.ApplyLeaderElectionTo(opts.ComponentConfig)
 	if err := utilerrors.NewAggregate(opts.Validate()); err != nil {
 		return nil, nil, err
 	}
+	if err := checkLease(logger, opts.ComponentConfig); err != nil {
+		return nil, nil, err
+	}
 	emptyFactory, stockFactory := informerFactories(opts)
-	incomplete, err := opts.Config(ctx)
+	c, err := completeConfig(ctx, opts)
 	if err != nil {
 		return nil, nil, err
 	}
-	c := incomplete.Complete()
 
 	succession := takeover.Takeover{Client: c.Client}
 	for _, profile := range c.ComponentConfig.Profiles {
@@ -55,7 +64,7 @@ func Setup(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 	}
 
 	var profiles []schedulerconfig.KubeSchedulerProfile
-	sched, err := scheduler.New(ctx, c.Client, c.InformerFactory, c.DynInformerFactory, recorderFactory(&c, announcer),
+	sched, err := scheduler.New(ctx, c.Client, c.InformerFactory, c.DynInformerFactory, recorderFactory(c, announcer),
 		scheduler.WithComponentConfigVersion(c.ComponentConfig.APIVersion),
 		scheduler.WithKubeConfig(c.KubeConfig),
 		scheduler.WithProfiles(c.ComponentConfig.Profiles...),
@@ -71,12 +80,11 @@ func Setup(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 	if err != nil {
 		return nil, nil, err
 	}
-	if _, err := hostPortsProfiles(sched, c.ComponentConfig.Profiles); err != nil {
+	if err := checkProfiles(&c.ComponentConfig); err != nil {
 		return nil, nil, err
 	}
 	if err := options.LogOrWriteConfig(logger, opts.WriteConfigTo, &c.ComponentConfig, profiles); err != nil {
 		return nil, nil, err
 	}
-	emulated := opts.ComponentGlobalsRegistry.EffectiveVersionFor(compatibility.DefaultKubeComponent).EmulationVersion()
-	return &c, sched, checkServerVersion(ctx, c.Client.Discovery(), emulated)
+	return c, sched, nil
 }

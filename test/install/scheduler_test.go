@@ -16,12 +16,16 @@ import (
 	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	v1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	featuretesting "k8s.io/component-base/featuregate/testing"
 	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
+	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/rbac/bootstrappolicy"
 
 	"hostports.dev/scheduler/internal/controlplane"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
@@ -180,13 +184,14 @@ func TestSchedulerPodMeetsRestrictedPodSecurity(t *testing.T) {
 }
 
 // The chart spells its role out, so a Kubernetes upgrade could leave it behind.
+// Feature gates add to kube-scheduler's role, so all of them are turned on.
 func TestRoleKeepsUpWithKubeSchedulers(t *testing.T) {
-	roles := shared.Client.RbacV1().ClusterRoles()
-	ours, err := roles.Get(t.Context(), release, metav1.GetOptions{})
+	ours, err := shared.Client.RbacV1().ClusterRoles().Get(t.Context(), release, metav1.GetOptions{})
 	testenv.Must(t, err)
+	featuretesting.SetFeatureGatesDuringTest(t, utilfeature.DefaultFeatureGate, featuretesting.FeatureOverrides{"AllAlpha": true, "AllBeta": true})
+	roles := bootstrappolicy.ClusterRoles()
 	for _, name := range []string{"system:kube-scheduler", "system:volume-scheduler"} {
-		stock, err := roles.Get(t.Context(), name, metav1.GetOptions{})
-		testenv.Must(t, err)
+		stock := roles[slices.IndexFunc(roles, func(role rbacv1.ClusterRole) bool { return role.Name == name })]
 		_, missing := rbacvalidation.Covers(ours.Rules, stock.Rules)
 		for _, rule := range missing {
 			unused := slices.Contains([]string{"coordination.k8s.io", "extensions"}, rule.APIGroups[0]) || rule.Resources[0] == "bindings" ||

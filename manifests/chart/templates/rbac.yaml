@@ -15,6 +15,8 @@ metadata:
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [list, watch]}
 - {apiGroups: [hostports.dev], resources: [hostportpools/status], verbs: [patch]}
+# To tell a pool that was deleted from one that went with its CRD.
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [hostportpools.hostports.dev], verbs: [get]}
 {{- if .Values.scheduler.enabled }}
 # The rest is what kube-scheduler needs. Its own role is not used, because that
 # would also grant the default scheduler's lease.
@@ -33,9 +35,9 @@ rules:
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, create, patch, update, delete]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding, resourceclaims/status], verbs: [patch, update]}
 - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
-# Gangs, where the GenericWorkload feature is on.
-- {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [get, list, watch]}
-- {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch, update]}
+# Gangs, where the features GenericWorkload and CompositePodGroup are on.
+- {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups, podgroups], verbs: [get, list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups/status, podgroups/status], verbs: [patch, update]}
 # Checking who asks for metrics.
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

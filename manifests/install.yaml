@@ -385,6 +385,8 @@ metadata:
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [list, watch]}
 - {apiGroups: [hostports.dev], resources: [hostportpools/status], verbs: [patch]}
+# To tell a pool that was deleted from one that went with its CRD.
+- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [hostportpools.hostports.dev], verbs: [get]}
 # The rest is what kube-scheduler needs. Its own role is not used, because that
 # would also grant the default scheduler's lease.
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
@@ -402,9 +404,9 @@ rules:
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, list, watch, create, patch, update, delete]}
 - {apiGroups: [resource.k8s.io], resources: [resourceclaims/binding, resourceclaims/status], verbs: [patch, update]}
 - {apiGroups: [""], resources: [pods/finalizers], verbs: [update]}
-# Gangs, where the GenericWorkload feature is on.
-- {apiGroups: [scheduling.k8s.io], resources: [podgroups], verbs: [get, list, watch]}
-- {apiGroups: [scheduling.k8s.io], resources: [podgroups/status], verbs: [patch, update]}
+# Gangs, where the features GenericWorkload and CompositePodGroup are on.
+- {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups, podgroups], verbs: [get, list, watch]}
+- {apiGroups: [scheduling.k8s.io], resources: [compositepodgroups/status, podgroups/status], verbs: [patch, update]}
 # Checking who asks for metrics.
 - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
 - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
@@ -952,8 +954,7 @@ metadata:
     app.kubernetes.io/part-of: hostport-scheduler
     app.kubernetes.io/version: "0.2.0"
 spec:
-  # This sees every pod, and a missing CRD must not stop them.
-  failurePolicy: Ignore
+  failurePolicy: Fail
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
@@ -968,27 +969,82 @@ spec:
   # A kubelet's own pod runs regardless, and refusing its mirror would hide its ports.
   - name: not-a-mirror-pod
     expression: "!('system:nodes' in request.userInfo.?groups.orValue([]))"
+  # Most pods stop here. The largest pod that an API server can store stays within the cost limit.
+  - name: has-a-host-port
+    expression: >-
+      [(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template).spec]
+      .exists(spec, (spec.containers + spec.?initContainers.orValue([]))
+        .exists(c, has(c.ports) && (spec.?hostNetwork.orValue(false) || c.ports.exists(p, has(p.hostPort)))))
   variables:
   - name: pod
     expression: "(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)"
   - name: ranges
     expression: "\"20000-29999\".split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])"
+  # The ports of each container that has any. There is nothing to check if our scheduler places the pod.
+  - name: declared
+    expression: >-
+      variables.pod.spec.?nodeName.orValue('') == '' &&
+      (variables.pod.spec.schedulerName == 'hostport-scheduler' ||
+      variables.pod.spec.schedulerName == 'default-scheduler' && request.kind.kind != 'Pod' &&
+      variables.pod.?metadata.?annotations.orValue({}).exists(key, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')))) ? [] :
+      (variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([])).map(c, has(c.ports), c.ports)
+  - name: count
+    expression: variables.declared.map(ports, size(ports)).sum()
+
+  # Comparing every port with every range costs too much if there are many of both. The port
+  # numbers are then cut into slices of 16, and a port is compared only with the ranges that
+  # reach into its slice. Each step cuts the slices of the step before into eight; the sum of
+  # eight lists only supplies the indexes, because Kubernetes 1.34 has no lists.range.
+  - name: slices65536
+    expression: "[variables.ranges]"
+  - name: slices8192
+    expression: >-
+      (variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536)
+      .transformList(i, unused, variables.slices65536[i / 8].filter(r, r[0] / 8192 <= i && i <= r[1] / 8192))
+  - name: slices1024
+    expression: >-
+      (variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192)
+      .transformList(i, unused, variables.slices8192[i / 8].filter(r, r[0] / 1024 <= i && i <= r[1] / 1024))
+  - name: slices128
+    expression: >-
+      (variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024)
+      .transformList(i, unused, variables.slices1024[i / 8].filter(r, r[0] / 128 <= i && i <= r[1] / 128))
+  - name: slices16
+    expression: >-
+      (variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128)
+      .transformList(i, unused, variables.slices128[i / 8].filter(r, r[0] / 16 <= i && i <= r[1] / 16))
+  - name: width
+    expression: "variables.count * (size(variables.ranges) + 5) <= 10000 ? 65536 : 16"
+  - name: slices
+    expression: "variables.width == 16 ? variables.slices16 : variables.slices65536"
+  # For each container, the host ports whose slice has a range.
+  - name: candidates
+    expression: >-
+      (variables.pod.spec.?hostNetwork.orValue(false) ?
+      variables.declared.map(ports, ports.transformMap(i, p, size(variables.slices[p.containerPort / variables.width]) > 0, p.containerPort)) :
+      variables.declared.map(ports, ports.transformMap(i, p, size(variables.slices[p.?hostPort.orValue(0) / variables.width]) > 0, p.?hostPort.orValue(0))))
+  # The three limits bound the cost of "candidates", "slices" and "inside", in that order.
+  - name: checkable
+    expression: >-
+      size(variables.declared) == 0 ||
+      variables.count + 3 * size(variables.declared) <= 50000 &&
+      (variables.width > 16 || variables.ranges.map(r, r[1] / 128 - r[0] / 128 + 1).sum() <= 4100 &&
+      variables.candidates.map(ports, size(ports)).sum() * (variables.slices.map(ranges, size(ranges)).max() + 5) <= 60000)
   # For each container that has any, its host ports inside the pool.
   - name: inside
     expression: >-
-      (variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([]))
-      .map(c, c.?ports.orValue([])
-        .map(p, int(variables.pod.spec.?hostNetwork.orValue(false) ? p.containerPort : p.?hostPort.orValue(0)))
-        .filter(port, port > 0 && variables.ranges.exists(r, r[0] <= port && port <= r[1])))
+      !variables.checkable || size(variables.declared) == 0 ? [] :
+      variables.candidates.map(ports, size(ports) > 0,
+        ports.transformList(i, port, variables.slices[port / variables.width].exists(r, r[0] <= port && port <= r[1]), int(port)))
       .filter(ports, size(ports) > 0)
   validations:
-  - expression: >-
-      size(variables.inside) == 0 || variables.pod.spec.?nodeName.orValue('') == '' &&
-      (variables.pod.spec.schedulerName == 'hostport-scheduler' ||
-      variables.pod.spec.schedulerName == 'default-scheduler' && request.kind.kind != 'Pod' &&
-      variables.pod.?metadata.?annotations.orValue({}).exists(key, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/'))))
+  - expression: variables.checkable
+    message: >-
+      the pod has too many ports to check that none is inside a pool:
+      declare fewer, or set schedulerName to hostport-scheduler and no nodeName
+  - expression: size(variables.inside) == 0
     messageExpression: >-
-      'host port ' + string(variables.inside[0][0]) + ' is inside a pool
+      'host port ' + string(variables.inside[0].min()) + ' is inside a pool
       and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName'
 
 ---
@@ -1003,7 +1059,8 @@ metadata:
     app.kubernetes.io/part-of: hostport-scheduler
     app.kubernetes.io/version: "0.2.0"
 spec:
-  # This sees every pod, and a missing CRD must not stop them.
+  # This sees every pod, and a missing CRD must not stop them. An expression that passed
+  # CEL's cost limit would then admit its pod, so "checkable" keeps each one below it.
   failurePolicy: Ignore
   paramKind: {apiVersion: hostports.dev/v1alpha1, kind: HostPortPool}
   matchConstraints:
@@ -1020,6 +1077,12 @@ spec:
   # A kubelet's own pod runs regardless, and refusing its mirror would hide its ports.
   - name: not-a-mirror-pod
     expression: "!('system:nodes' in request.userInfo.?groups.orValue([]))"
+  # Most pods stop here. The largest pod that an API server can store stays within the cost limit.
+  - name: has-a-host-port
+    expression: >-
+      [(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template).spec]
+      .exists(spec, (spec.containers + spec.?initContainers.orValue([]))
+        .exists(c, has(c.ports) && (spec.?hostNetwork.orValue(false) || c.ports.exists(p, has(p.hostPort)))))
   - name: pool-serves
     expression: "!params.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'False')"
   variables:
@@ -1027,22 +1090,71 @@ spec:
     expression: "(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)"
   - name: ranges
     expression: "params.spec.ports.split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])"
+  # The ports of each container that has any. There is nothing to check if our scheduler places the pod.
+  - name: declared
+    expression: >-
+      variables.pod.spec.?nodeName.orValue('') == '' &&
+      (variables.pod.spec.schedulerName == 'hostport-scheduler' ||
+      variables.pod.spec.schedulerName == 'default-scheduler' && request.kind.kind != 'Pod' &&
+      variables.pod.?metadata.?annotations.orValue({}).exists(key, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')))) ? [] :
+      (variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([])).map(c, has(c.ports), c.ports)
+  - name: count
+    expression: variables.declared.map(ports, size(ports)).sum()
+
+  # Comparing every port with every range costs too much if there are many of both. The port
+  # numbers are then cut into slices of 16, and a port is compared only with the ranges that
+  # reach into its slice. Each step cuts the slices of the step before into eight; the sum of
+  # eight lists only supplies the indexes, because Kubernetes 1.34 has no lists.range.
+  - name: slices65536
+    expression: "[variables.ranges]"
+  - name: slices8192
+    expression: >-
+      (variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536)
+      .transformList(i, unused, variables.slices65536[i / 8].filter(r, r[0] / 8192 <= i && i <= r[1] / 8192))
+  - name: slices1024
+    expression: >-
+      (variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192)
+      .transformList(i, unused, variables.slices8192[i / 8].filter(r, r[0] / 1024 <= i && i <= r[1] / 1024))
+  - name: slices128
+    expression: >-
+      (variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024)
+      .transformList(i, unused, variables.slices1024[i / 8].filter(r, r[0] / 128 <= i && i <= r[1] / 128))
+  - name: slices16
+    expression: >-
+      (variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128)
+      .transformList(i, unused, variables.slices128[i / 8].filter(r, r[0] / 16 <= i && i <= r[1] / 16))
+  - name: width
+    expression: "variables.count * (size(variables.ranges) + 5) <= 10000 ? 65536 : 16"
+  - name: slices
+    expression: "variables.width == 16 ? variables.slices16 : variables.slices65536"
+  # For each container, the host ports whose slice has a range.
+  - name: candidates
+    expression: >-
+      (variables.pod.spec.?hostNetwork.orValue(false) ?
+      variables.declared.map(ports, ports.transformMap(i, p, size(variables.slices[p.containerPort / variables.width]) > 0, p.containerPort)) :
+      variables.declared.map(ports, ports.transformMap(i, p, size(variables.slices[p.?hostPort.orValue(0) / variables.width]) > 0, p.?hostPort.orValue(0))))
+  # The three limits bound the cost of "candidates", "slices" and "inside", in that order.
+  - name: checkable
+    expression: >-
+      size(variables.declared) == 0 ||
+      variables.count + 3 * size(variables.declared) <= 50000 &&
+      (variables.width > 16 || variables.ranges.map(r, r[1] / 128 - r[0] / 128 + 1).sum() <= 4100 &&
+      variables.candidates.map(ports, size(ports)).sum() * (variables.slices.map(ranges, size(ranges)).max() + 5) <= 60000)
   # For each container that has any, its host ports inside the pool.
   - name: inside
     expression: >-
-      (variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([]))
-      .map(c, c.?ports.orValue([])
-        .map(p, int(variables.pod.spec.?hostNetwork.orValue(false) ? p.containerPort : p.?hostPort.orValue(0)))
-        .filter(port, port > 0 && variables.ranges.exists(r, r[0] <= port && port <= r[1])))
+      !variables.checkable || size(variables.declared) == 0 ? [] :
+      variables.candidates.map(ports, size(ports) > 0,
+        ports.transformList(i, port, variables.slices[port / variables.width].exists(r, r[0] <= port && port <= r[1]), int(port)))
       .filter(ports, size(ports) > 0)
   validations:
-  - expression: >-
-      size(variables.inside) == 0 || variables.pod.spec.?nodeName.orValue('') == '' &&
-      (variables.pod.spec.schedulerName == 'hostport-scheduler' ||
-      variables.pod.spec.schedulerName == 'default-scheduler' && request.kind.kind != 'Pod' &&
-      variables.pod.?metadata.?annotations.orValue({}).exists(key, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/'))))
+  - expression: variables.checkable
+    message: >-
+      the pod has too many ports to check that none is inside a pool:
+      declare fewer, or set schedulerName to hostport-scheduler and no nodeName
+  - expression: size(variables.inside) == 0
     messageExpression: >-
-      'host port ' + string(variables.inside[0][0]) + ' is inside the pool ' + params.metadata.name + '
+      'host port ' + string(variables.inside[0].min()) + ' is inside the pool ' + params.metadata.name + '
       and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName'
 
 ---

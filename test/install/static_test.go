@@ -3,6 +3,8 @@ package install
 import (
 	"context"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -57,10 +59,7 @@ func TestStaticPortInsideAPoolDrawsAWarning(t *testing.T) {
 	implicit := changed(plainPod(namespace, "p"), func(s *v1.PodSpec) {
 		s.HostNetwork, s.Containers[0].Ports = true, []v1.ContainerPort{{ContainerPort: 10005}}
 	})
-	for name, tc := range map[string]struct {
-		pod  *v1.Pod
-		want string
-	}{
+	for name, tc := range map[string]staticCase{
 		"below":               {staticPod(namespace, 9999), ""},
 		"first":               {staticPod(namespace, 10000), "the pool media"},
 		"last":                {staticPod(namespace, 10009), "the pool media"},
@@ -93,4 +92,94 @@ func TestStaticPortInsideAPoolDrawsAWarning(t *testing.T) {
 	_, err := dynamic.NewForConfigOrDie(shared.Config).Resource(v1alpha1.HostPortPools).Patch(t.Context(), "tools", types.MergePatchType, []byte(notReady), metav1.PatchOptions{}, "status")
 	testenv.Must(t, err)
 	u.awaitWarning(t, staticPod(namespace, 9000), "")
+}
+
+// everyNth returns count numbers from first on, with step between them.
+func everyNth(first, step, count int) []int {
+	numbers := make([]int, count)
+	for i := range numbers {
+		numbers[i] = first + i*step
+	}
+	return numbers
+}
+
+// rangesAt returns a pool's ports: a range of this width at each start.
+func rangesAt(starts []int, width int) string {
+	parts := make([]string, len(starts))
+	for i, start := range starts {
+		if parts[i] = strconv.Itoa(start); width > 1 {
+			parts[i] += "-" + strconv.Itoa(start+width-1)
+		}
+	}
+	return strings.Join(parts, ",")
+}
+
+// withHostPorts returns a pod of the default scheduler that has the ports, perContainer to a container.
+func withHostPorts(namespace string, perContainer int, ports ...[]int) *v1.Pod {
+	pod := plainPod(namespace, "p")
+	pod.Spec.Containers = nil
+	for numbers := range slices.Chunk(slices.Concat(ports...), perContainer) {
+		container := v1.Container{Name: "c" + strconv.Itoa(len(pod.Spec.Containers)), Image: "i"}
+		for _, port := range numbers {
+			container.Ports = append(container.Ports, v1.ContainerPort{HostPort: int32(port), ContainerPort: int32(port)})
+		}
+		pod.Spec.Containers = append(pod.Spec.Containers, container)
+	}
+	return pod
+}
+
+// The policy that reads pools lets a pod through on any error, and passing CEL's cost limit is one.
+func TestDenyHoldsForPodsWithManyPorts(t *testing.T) {
+	c := testenv.New(t, server())
+	testenv.Must(t, applyYAML(t.Context(), c, users))
+	testenv.Must(t, helmInstall(c, "--set=policies.staticPorts.action=Deny"))
+	u, namespace := as(c, alice), c.Namespace(t, nil)
+
+	const all = 1 << 16
+	pod := func(ports ...[]int) *v1.Pod { return withHostPorts(namespace, all, ports...) }
+	twenty, between := rangesAt(everyNth(10000, 400, 20), 50), slices.DeleteFunc(everyNth(10000, 1, 8000), func(n int) bool { return n%400 < 50 })
+	longest, odd := rangesAt(everyNth(10000, 2, 2730), 1), everyNth(10001, 2, 2730)
+	hostNetwork := func(s *v1.PodSpec) { s.HostNetwork = true }
+	for _, pool := range []struct {
+		ports string
+		cases map[string]staticCase
+	}{
+		{twenty, map[string]staticCase{
+			"none inside":          {pod(between), ""},
+			"one inside":           {pod(between, []int{17649}), "host port 17649 is inside the pool"},
+			"on the host network":  {changed(pod(between, []int{10000}), hostNetwork), "host port 10000 is inside the pool"},
+			"a container for each": {withHostPorts(namespace, 1, between[:2000], []int{10449}), "host port 10449 is inside the pool"},
+			"in the built-in pool": {pod(between, []int{20000}), "host port 20000 is inside a pool"},
+			"too many":             {pod(everyNth(1, 1, 50000)), "too many ports to check"},
+			"our scheduler":        {changed(pod(everyNth(1, 1, 50000)), func(s *v1.PodSpec) { s.SchedulerName = testenv.SchedulerName }), ""},
+		}},
+		{longest, map[string]staticCase{
+			"none among single ports": {pod(odd), ""},
+			"one among single ports":  {pod(odd, []int{15458}), "host port 15458 is inside the pool"},
+		}},
+		{twenty + "," + twenty + ",40000-65535,50000-60000", map[string]staticCase{
+			"none in overlapping ranges": {pod(between), ""},
+			"the last port":              {pod(between, []int{65535}), "host port 65535 is inside the pool"},
+		}},
+	} {
+		name := fmt.Sprintf("ranges-%d", strings.Count(pool.ports, ",")+1)
+		t.Run(name, func(t *testing.T) {
+			addPool(t, c, name, pool.ports)
+			testenv.Eventually(t, func() error {
+				_, err := u.try(t, staticPod(namespace, 10000))
+				return refusal(err, "inside the pool "+name)
+			})
+			for name, tc := range pool.cases {
+				t.Run(name, func(t *testing.T) {
+					_, err := u.try(t, tc.pod)
+					testenv.Must(t, refusal(err, tc.want))
+				})
+			}
+		})
+	}
+}
+
+type staticCase struct {
+	pod  *v1.Pod
+	want string
 }

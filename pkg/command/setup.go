@@ -13,6 +13,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/clock"
 
+	"hostports.dev/scheduler/internal/scheduler/agentcheck"
 	"hostports.dev/scheduler/internal/scheduler/takeover"
 	"hostports.dev/scheduler/pkg/plugins/hostports"
 )
@@ -86,5 +87,5 @@ func build(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 	if err := options.LogOrWriteConfig(logger, opts.WriteConfigTo, &c.ComponentConfig, profiles); err != nil {
 		return nil, nil, err
 	}
-	return c, sched, nil
+	return c, sched, agentcheck.Start(ctx, c.Client.CoreV1(), c.InformerFactory, c.EventBroadcaster.NewRecorder("hostport-scheduler"))
 }

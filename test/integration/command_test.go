@@ -83,10 +83,23 @@ func TestBadConfigStopsTheStart(t *testing.T) {
 	}
 }
 
+func TestMultiPointAloneServesWithoutDefaultBinder(t *testing.T) {
+	e := newEnv(t)
+	e.node("n1", nil)
+	e.schedule(strings.NewReplacer(
+		"    bind: {enabled: [{name: HostPorts}]}\n", "",
+		"disabled: [{name: NodePorts}]", "disabled: [{name: NodePorts}, {name: DefaultBinder}]",
+	).Replace(poolConfig("7000")))
+	e.gets(e.binds(e.pod("a", "p: tcp")), 7000)
+}
+
 // test/install runs the scheduler against a real 1.34; this server only acts as an older one.
-func TestUnpreparedClusterStopsTheStart(t *testing.T) {
+func TestOlderClusterStopsTheStart(t *testing.T) {
 	older := testenv.New(t, controlplane.Options{APIServerFlags: []string{"--emulated-version=1.35"}})
 	refusesToStart(t, older.Kubeconfig, testenv.Config("{}"), "pass --emulated-version=1.35")
+	scheduler := startEarly(t, older, testenv.Config("{}"))
+	scheduler.startServer(t)
+	scheduler.awaitExit(t, "pass --emulated-version=1.35")
 
 	testenv.RunScheduler(t, testenv.Program(t, "scheduler"), older.Kubeconfig, poolConfig("7000"), "--emulated-version=1.35")
 	older.AddNode(t, testenv.Node("n1"))

@@ -108,7 +108,7 @@ func (e env) awaitServing(source *livepools.Source, want string) {
 	testenv.Eventually(e, func() error {
 		table := source.Table()
 		if got := serving(table); got != want && (table.Err() == nil || !strings.Contains(table.Err().Error(), want)) {
-			return fmt.Errorf("got pools %q and error %w, want %q", got, table.Err(), want)
+			return fmt.Errorf("got pools %q and error %q, want %q", got, fmt.Sprint(table.Err()), want)
 		}
 		return nil
 	})

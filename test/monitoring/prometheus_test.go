@@ -34,7 +34,9 @@ func TestRules(t *testing.T) {
 // in good health and then through one failure after another.
 func TestPrometheus(t *testing.T) {
 	r := newRig(t)
-	r.AddNode(t, testenv.Node("n1"))
+	node := testenv.Node("n1")
+	node.Status.NodeInfo.BootID = "first"
+	r.AddNode(t, node)
 	namespace := r.Namespace(t, map[string]string{podports.AllowForwardingLabel: "true"})
 	agent := r.startAgent()
 
@@ -71,12 +73,17 @@ func TestPrometheus(t *testing.T) {
 	awaitAlerts(t, "HostPortBindsFailing")
 	r.Delete(t, refused)
 
-	t.Log("The CRD is deleted, and the agent is killed.")
+	t.Log("The CRD is deleted.")
 	testenv.Must(t, r.Client.Discovery().RESTClient().Delete().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/hostportpools.hostports.dev").Do(t.Context()).Error())
 	r.Create(t, testenv.Pod(namespace, "waiting", "game: udp"))
-	agent.Stop()
 	awaitData(t, `ALERTS{alertname="HostPortPoolSourceFailing", reason="no_crd"}`)
 	awaitData(t, `ALERTS{alertname="HostPortPodsWaiting", reason="pools_unavailable"}`)
+
+	t.Log("The node reboots, and its agent does not come back.")
+	agent.Stop()
+	_, err = r.Client.CoreV1().Nodes().PatchStatus(t.Context(), node.Name, []byte(`{"status":{"nodeInfo":{"bootID":"second"}}}`))
+	testenv.Must(t, err)
+	awaitData(t, `ALERTS{alertname="HostPortAgentLost"}`)
 	awaitData(t, `ALERTS{alertname="HostPortAgentDown", node="n1"}`)
 }
 

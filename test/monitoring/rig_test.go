@@ -57,9 +57,9 @@ type rig struct {
 
 func newRig(t *testing.T) rig {
 	r := rig{testenv.New(t, controlplane.Options{}), t}
-	// The policies are left out: a running API server takes them up in its own time.
+	// The policies on pods are left out, because a running API server takes them up in its own time.
 	objects, err := testenv.RenderChart("--set=policies.validate=false,policies.mutate=false,policies.fencing=false,policies.staticPorts.action=Ignore",
-		"--set=monitoring.readers[0].name=prometheus,monitoring.readers[0].namespace="+testenv.ChartNamespace)
+		"--set=agent.enabled=true,monitoring.readers[0].name=prometheus,monitoring.readers[0].namespace="+testenv.ChartNamespace)
 	testenv.Must(t, err)
 	testenv.Must(t, testenv.Apply(t.Context(), r.Config, objects...))
 	testenv.Must(t, testenv.AwaitCRD(t.Context(), r.Config))

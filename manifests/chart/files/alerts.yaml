@@ -79,6 +79,30 @@ groups:
       summary: "{{ $value }} pods wait for host ports because of {{ $labels.reason }}."
 - name: hostport-agent
   rules:
+  - alert: HostPortAgentNotForwarding
+    # The agent has already failed for 30 seconds when this drops to 0.
+    expr: hostports_agent_forwarding == 0
+    labels: {severity: critical}
+    annotations:
+      summary: "The agent at {{ $labels.instance }} cannot forward. Its node takes no more pods that need it."
+  - alert: HostPortAgentLost
+    expr: max(hostports_lost_agents) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $value }} nodes have lost their agent, so pods that need it are not Ready there. The HostPortAgentLost events name them."
+  - alert: HostPortAgentCheckFailing
+    expr: sum(rate(hostports_agent_check_errors_total[5m])) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: The scheduler cannot write nodes or pods, so pods may stay Ready on a node that has lost its agent.
+  - alert: HostPortAgentCannotSeeServices
+    expr: hostports_agent_watching_services == 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: "The agent at {{ $labels.instance }} may not list Services, so a forward can take their traffic."
   - alert: HostPortAgentSyncFailing
     expr: rate(hostports_agent_sync_errors_total[5m]) > 0
     for: 10m

@@ -2,7 +2,7 @@
 #
 # An instance is named after its role: leader, standby or agent, perhaps with a suffix.
 # TestPrometheus checks that the real process in that role exports each series
-# given here, with the same labels. Samples are a minute apart, and _ is a missing one.
+# given here, with the same labels. AxN is N+1 samples of A, and _ is a missing one.
 rule_files: [../../../manifests/chart/files/alerts.yaml]
 tests:
 
@@ -221,3 +221,45 @@ tests:
     exp_alerts:
     - exp_labels: {severity: warning, job: kube-system/hostport-agent, instance: agent-2, node: n2}
       exp_annotations: {summary: "The agent at agent-2 cannot be scraped, so its own alerts cannot fire."}
+
+- name: one agent cannot write for 75 seconds from minute 1, and so reports 0 after the first 30
+  interval: 15s
+  input_series:
+  - {series: 'hostports_agent_forwarding{job="kube-system/hostport-agent", instance="agent-1", node="n1"}', values: 1x5 0x2 1x8}
+  - {series: 'hostports_agent_forwarding{job="kube-system/hostport-agent", instance="agent-2", node="n2"}', values: 1x17}
+  alert_rule_test:
+  - {alertname: HostPortAgentNotForwarding, eval_time: 1m}
+  - alertname: HostPortAgentNotForwarding
+    eval_time: 2m
+    exp_alerts:
+    - exp_labels: {severity: critical, job: kube-system/hostport-agent, instance: agent-1, node: n1}
+      exp_annotations: {summary: The agent at agent-1 cannot forward. Its node takes no more pods that need it.}
+  - {alertname: HostPortAgentNotForwarding, eval_time: 3m}
+
+- name: from minute 10, agents are lost, the leader's writes fail, and an agent may not list Services
+  interval: 1m
+  input_series:
+  - {series: 'hostports_lost_agents{job="hostport-scheduler", instance="leader"}', values: 0x9 2x10}
+  - {series: 'hostports_lost_agents{job="hostport-scheduler", instance="standby"}', values: 0x20}
+  - {series: 'hostports_agent_check_errors_total{job="hostport-scheduler", instance="leader"}', values: 0 1x8 2+1x10}
+  - {series: 'hostports_agent_check_errors_total{job="hostport-scheduler", instance="standby"}', values: 0x20}
+  - {series: 'hostports_agent_watching_services{job="kube-system/hostport-agent", instance="agent", node="n1"}', values: 1x9 0x10}
+  alert_rule_test:
+  - {alertname: HostPortAgentLost, eval_time: 11m}
+  - alertname: HostPortAgentLost
+    eval_time: 12m
+    exp_alerts:
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: "2 nodes have lost their agent, so pods that need it are not Ready there. The HostPortAgentLost events name them."}
+  - {alertname: HostPortAgentCheckFailing, eval_time: 19m}
+  - alertname: HostPortAgentCheckFailing
+    eval_time: 20m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: "The scheduler cannot write nodes or pods, so pods may stay Ready on a node that has lost its agent."}
+  - {alertname: HostPortAgentCannotSeeServices, eval_time: 19m}
+  - alertname: HostPortAgentCannotSeeServices
+    eval_time: 20m
+    exp_alerts:
+    - exp_labels: {severity: warning, job: kube-system/hostport-agent, instance: agent, node: n1}
+      exp_annotations: {summary: "The agent at agent may not list Services, so a forward can take their traffic."}

@@ -266,6 +266,7 @@ func TestServiceKeepsItsLocalAddress(t *testing.T) {
 			for i, family := range []string{"ip", "ip6"} {
 				address := netip.MustParseAddr(fmt.Sprintf([]string{"192.0.2.%d", "2001:db8::%d"}[i], links))
 				run(t, fmt.Sprintf("route add local %s dev lo", address), "ip", "-batch", "-")
+				t.Cleanup(func() { run(t, fmt.Sprintf("route delete local %s dev lo", address), "ip", "-batch", "-") })
 				services = append(services, plan.ServicePort{Protocol: podports.TCP, Address: netip.AddrPortFrom(address, hostPort)})
 				if backend == "backend" {
 					nft(t, fmt.Sprintf("table %s proxy { chain in { type nat hook prerouting priority dstnat; %[1]s daddr %s meta l4proto { tcp, udp } dnat to %s; }; }",

@@ -86,8 +86,8 @@ func timeoutInPermit(t *testing.T, r rig) {
 	var reasons string
 	for _, pod := range gang {
 		reasons += r.Event(t, pod, "FailedScheduling") + "\n"
-		if live := r.Pending(t, pod, ""); podports.RawRecord(live) != "" {
-			t.Errorf("pod %s has the record %s", pod.Name, podports.RawRecord(live))
+		if live := r.Pending(t, pod, ""); live.Annotations[podports.RecordKey] != "" {
+			t.Errorf("pod %s has the record %s", pod.Name, live.Annotations[podports.RecordKey])
 		}
 	}
 	if !strings.Contains(reasons, "timeout") {

@@ -15,6 +15,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -146,7 +147,8 @@ func (c bench) atRest() (pods []v1.Pod) {
 func countStranded(pods []v1.Pod, poolSize int) (stranded, pending int) {
 	held := map[string]int{}
 	for _, pod := range pods {
-		held[pod.Spec.NodeName] += len(podports.Held(&pod))
+		ports, _ := holdings.Of(&pod)
+		held[pod.Spec.NodeName] += len(ports)
 	}
 	for _, pod := range pods {
 		if pod.Spec.NodeName != "" {

@@ -84,6 +84,19 @@ func TestTakeOver(t *testing.T) {
 	}
 }
 
+func TestFenceCoversEveryPageAndProfile(t *testing.T) {
+	client := fake.NewClientset()
+	client.PrependReactor("list", "pods", func(action clienttesting.Action) (bool, runtime.Object, error) {
+		if action.(clienttesting.ListActionImpl).ListOptions.Continue == "" {
+			return true, &v1.PodList{ListMeta: metav1.ListMeta{Continue: "more"}, Items: []v1.Pod{*waiting("first", func(*v1.Pod) {})}}, nil
+		}
+		return true, &v1.PodList{Items: []v1.Pod{*waiting("second", func(pod *v1.Pod) { pod.Spec.SchedulerName = "also-ours" })}}, nil
+	})
+	if pods, err := listUnbound(t.Context(), client, []string{"ours", "also-ours"}); err != nil || len(pods) != 2 {
+		t.Errorf("found %d pods with error %v, want both", len(pods), err)
+	}
+}
+
 func TestManyUnwritablePodsDelayNoLongerThanOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var pods []runtime.Object

@@ -2,6 +2,7 @@ package takeover
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/fake"
 	clienttesting "k8s.io/client-go/testing"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/clock"
 )
 
@@ -95,6 +97,20 @@ func TestStoppedDuringTheFenceListsNothing(t *testing.T) {
 		})
 		p.StartWithContext(ctx)
 		p.wantRequests(t, "list", "get", "patch")
+	})
+}
+
+func TestPodInformerTellsAPodFromItsNamesake(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p, deletions := newProcess(nil), 0
+		_, err := p.Core().V1().Pods().Informer().AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(any) { deletions++ }})
+		p.StartWithContext(t.Context())
+		p.wantRequests(t, fenceThenList...)
+		namesake := waiting("a", func(pod *v1.Pod) { pod.UID = "new" })
+		err = errors.Join(err, p.client.Tracker().Update(v1.SchemeGroupVersion.WithResource("pods"), namesake, namesake.Namespace))
+		if synctest.Wait(); err != nil || deletions != 1 {
+			t.Errorf("the handler saw %d deletions, with error %v; want one", deletions, err)
+		}
 	})
 }
 

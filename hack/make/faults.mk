@@ -9,7 +9,7 @@ soak: ## Churn pods under random faults, 1,000 binds and a new leader each round
 soak-servers: ROUNDS = 8
 soak-servers: ## The same on two API servers and three etcd members, which are killed and paused (OLD_SCHEDULER=path for one replica)
 	GOGC=400 go test -v -count=1 -timeout 0 -run '^TestSeveralServers$$' ./test/faults -several-servers \
-		-seed $(SEED) -rounds $(ROUNDS) -binds 1000 -old-scheduler '$(abspath $(OLD_SCHEDULER))'
+		-seed $(SEED) -rounds $(ROUNDS) -binds 2000 -old-scheduler '$(abspath $(OLD_SCHEDULER))'
 
 takeover: ## Measure how long a standby takes to replace the leader
 	go test -timeout 30m -run '^$$' -bench Takeover -benchtime 7x ./test/faults

@@ -32,21 +32,22 @@ const (
 type churn struct {
 	servers []corev1.PodInterface // each slot keeps to one API server
 	history *history
+	scale   int // multiplies slots and lifetime
 	// refused counts the pods that were, at some time, seen not to fit.
 	refused atomic.Int64
 }
 
 // newChurn sends few requests at a time, so that on a busy machine they do not
 // queue in the API server ahead of the renewals of the lease.
-func newChurn(c *testenv.Cluster, h *history) *churn {
+func newChurn(c *testenv.Cluster, h *history, scale int) *churn {
 	var servers []corev1.PodInterface
 	for _, server := range c.APIServers {
 		config := c.ConfigFor(server)
 		config.ContentType = runtime.ContentTypeProtobuf
-		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return narrow{next, make(chan struct{}, 4)} })
+		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return narrow{next, make(chan struct{}, 4*scale)} })
 		servers = append(servers, corev1.NewForConfigOrDie(config).Pods(namespace))
 	}
-	return &churn{servers: servers, history: h}
+	return &churn{servers: servers, history: h, scale: scale}
 }
 
 type narrow struct {
@@ -64,7 +65,7 @@ func (n narrow) RoundTrip(r *http.Request) (*http.Response, error) {
 // and none is given up on: it returns when all have been bound and removed.
 func (c *churn) run(ctx, finish context.Context, random *rand.Rand) {
 	var group sync.WaitGroup
-	for i := range slots {
+	for i := range slots * c.scale {
 		random := rand.New(rand.NewPCG(random.Uint64(), 0))
 		group.Go(func() {
 			for finish.Err() == nil {
@@ -78,7 +79,7 @@ func (c *churn) run(ctx, finish context.Context, random *rand.Rand) {
 // live takes one pod from creation to removal.
 func (c *churn) live(ctx, finish context.Context, random *rand.Rand, pods corev1.PodInterface, pod *v1.Pod) {
 	// Drawn first, so that the slot's later pods do not depend on this one's luck.
-	ending, span, limit := random.IntN(20), random.IntN(lifetime), between(random, 0, 15*time.Second)
+	ending, span, limit := random.IntN(20), random.IntN(lifetime*c.scale), between(random, 0, 15*time.Second)
 	patience := between(random, 0, pick(random, time.Second, 30*time.Second, 30*time.Second, 30*time.Second))
 	name := pod.Name
 	defer remove(ctx, pods, name)

@@ -73,7 +73,7 @@ func (r *rig) holdPodEvents(fault string, then func(*replica)) {
 // replaceNode leaves the node's pods in place, as happens when a kubelet registers again.
 func (r *rig) replaceNode() {
 	r.injector.count("node removed and added back")
-	i := r.random.IntN(nodes)
+	i := r.random.IntN(r.nodes)
 	testenv.Eventually(r.t, func() error {
 		return ignore(apierrors.IsNotFound, r.cluster.Client.CoreV1().Nodes().Delete(r.t.Context(), nodeName(i), metav1.DeleteOptions{}))
 	})

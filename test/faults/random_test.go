@@ -26,8 +26,6 @@ var (
 	oldScheduler  = flag.String("old-scheduler", "", "an earlier release's scheduler, to run as one of the two replicas")
 )
 
-const nodes = 3
-
 // rig is two replicas on a cluster whose pods churn.
 type rig struct {
 	t        *testing.T
@@ -37,11 +35,12 @@ type rig struct {
 	injector *injector
 	churn    *churn
 	random   *rand.Rand
+	nodes    int
 }
 
 func TestRandomFaults(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, newCluster(t, oneServer))
+	r := newRig(t, newCluster(t, oneServer), 1, shortLease)
 	r.run(r.oneServerSteps)
 }
 
@@ -86,17 +85,18 @@ func (r *rig) run(steps func(round int) []func()) {
 	}
 }
 
-// newRig puts the replicas on different API servers, if there are several.
-func newRig(t *testing.T, c *testenv.Cluster) *rig {
+// newRig puts the replicas on different API servers, if there are several. For
+// each unit of scale it has three nodes, and pods enough to keep them full.
+func newRig(t *testing.T, c *testenv.Cluster, scale int, lease string) *rig {
 	pods := c.Client.CoreV1().Pods(namespace)
-	r := &rig{t: t, cluster: c, history: follow(t, c), random: rand.New(rand.NewPCG(*seed, 0))}
+	r := &rig{t: t, cluster: c, history: follow(t, c), random: rand.New(rand.NewPCG(*seed, 0)), nodes: 3 * scale}
 	r.injector = &injector{ctx: t.Context(), pods: pods, random: rand.New(rand.NewPCG(*seed, 1)), counts: map[string]int{}}
-	r.churn = newChurn(c, r.history)
+	r.churn = newChurn(c, r.history, scale)
 	testenv.Must(t, testenv.InstallCRD(t.Context(), c.Config))
 	for name, pool := range pools {
 		r.setPool(name, pool.First, pool.Last)
 	}
-	for i := range nodes {
+	for i := range r.nodes {
 		r.addNode(i)
 	}
 	programs := []controlplane.Command{testenv.Program(t, "scheduler"), testenv.Program(t, "scheduler")}
@@ -104,7 +104,7 @@ func newRig(t *testing.T, c *testenv.Cluster) *rig {
 		programs[1] = controlplane.Command{*oldScheduler}
 	}
 	for i, program := range programs {
-		replica := newReplica(t, c.ConfigFor(c.APIServers[i%len(c.APIServers)]), program, config("{poolSource: API}", shortLease))
+		replica := newReplica(t, c.ConfigFor(c.APIServers[i%len(c.APIServers)]), program, config("{poolSource: API}", lease))
 		replica.Intercept(r.injector.interceptor(replica))
 		r.replicas = append(r.replicas, replica)
 	}
@@ -148,8 +148,8 @@ func (r *rig) audit() {
 	for name, pool := range pools {
 		requests = append(requests, fmt.Sprintf("%s: tcp+udp+sctp,count=%d,pool=%[1]s", name, pool.Last-pool.First+1))
 	}
-	want := r.history.totals().binds + nodes
-	for i := range nodes {
+	want := r.history.totals().binds + r.nodes
+	for i := range r.nodes {
 		pod := testenv.Pod(namespace, "all-of-"+nodeName(i), requests...)
 		pod.Spec.NodeSelector = map[string]string{v1.LabelHostname: nodeName(i)}
 		testenv.Eventually(r.t, func() error {

@@ -22,12 +22,14 @@ func TestSeveralServers(t *testing.T) {
 	if !*severalServers {
 		t.Skip("takes minutes: run make soak-servers")
 	}
-	r := newRig(t, newCluster(t, controlplane.Options{APIServers: 2, EtcdMembers: 3, StorageFlags: func(server int, members []string) []string {
+	c := newCluster(t, controlplane.Options{APIServers: 2, EtcdMembers: 3, StorageFlags: func(server int, members []string) []string {
 		if server == 1 {
 			members = members[1:2]
 		}
 		return []string{"--etcd-servers=" + strings.Join(members, ",")}
-	}}))
+	}})
+	// Each write now passes through several processes, so more pods at a time keep the pace.
+	r := newRig(t, c, 4, "leaseDuration: 9s, renewDeadline: 8s, retryPeriod: 1s")
 	ways := slices.Clone(ousters)
 	if *oldScheduler == "" { // which does not outwait a leader whose lease was deleted
 		ways = append(ways, ouster{"lease deleted", func(*replica) func() {
@@ -40,7 +42,7 @@ func TestSeveralServers(t *testing.T) {
 	r.run(func(round int) []func() {
 		steps := []func(){
 			// The leader may lose its lease, with its binds inside the servers.
-			func() { r.cause(longOutage(), 6*time.Second, 9*time.Second) },
+			func() { r.cause(longOutage(), 9*time.Second, 13*time.Second) },
 			// The successor is fencing, and the old leader's binds are arriving.
 			func() {
 				r.changeLeader(nextOuster())

@@ -212,7 +212,8 @@ func TestSchedulerMayDoNoMore(t *testing.T) {
 		{Verb: "list", Resource: "configmaps", Namespace: "kube-system"},
 		{Verb: "create", Resource: "pods"},
 		{Verb: "patch", Resource: "pods"},
-		{Verb: "patch", Resource: "nodes"},
+		// It may patch nodes, within the policy agent-check, which would not confine a user who may also update them.
+		{Verb: "update", Resource: "nodes"},
 	} {
 		review, err := shared.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
 			Spec: authorizationv1.SubjectAccessReviewSpec{User: schedulerUser, ResourceAttributes: &action},

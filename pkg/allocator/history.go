@@ -18,13 +18,8 @@ type History struct {
 	// Seed decides where in each pool rotation starts.
 	Seed uint32
 
-	cursors []cursor
-	freed   []freed // oldest first
-}
-
-type cursor struct {
-	pool string
-	next int
+	cursors map[string]int // by pool, the port after the last one given
+	freed   []freed        // oldest first
 }
 
 type freed struct {
@@ -60,11 +55,13 @@ func (h *History) Resting(since time.Time) []podports.Holding {
 
 // Advance moves rotation past the ports that Choose gave to d.
 func (h *History) Advance(d *Demand, ports []podports.Assigned) {
+	if h.cursors == nil {
+		h.cursors = map[string]int{}
+	}
 	for _, p := range d.pools {
 		for _, w := range p.wants {
 			if a := ports[w.request]; !d.Requests[w.request].Sticky {
-				h.cursors = slices.DeleteFunc(h.cursors, func(c cursor) bool { return c.pool == p.Name })
-				h.cursors = append(h.cursors, cursor{p.Name, a.Port + a.Count})
+				h.cursors[p.Name] = a.Port + a.Count
 			}
 		}
 	}
@@ -72,10 +69,8 @@ func (h *History) Advance(d *Demand, ports []podports.Assigned) {
 
 // cursor returns the port from which rotation goes on in a pool.
 func (h *History) cursor(name string, pool portset.Set) int {
-	for _, c := range h.cursors {
-		if c.pool == name {
-			return c.next
-		}
+	if next, ok := h.cursors[name]; ok {
+		return next
 	}
 	return slot(pool, shape{count: 1, align: 1}, uint64(h.Seed))
 }

@@ -1,6 +1,7 @@
 package allocator
 
 import (
+	"slices"
 	"strings"
 
 	"hostports.dev/scheduler/pkg/podports"
@@ -24,12 +25,14 @@ const (
 	PoolNotOffered    Reason = "pool_not_offered"
 )
 
-// openings holds the words that each kind of message starts with, the kinds
-// closest to a fit first.
-var openings = []struct {
+// opening is the words that one kind of message starts with.
+type opening struct {
 	reason Reason
 	words  string
-}{
+}
+
+// openings has the kinds that hold on every node first, and then those closest to a fit.
+var openings = []opening{
 	{InvalidRequest, "invalid host port request: "},
 	{PoolsUnavailable, "the scheduler cannot read the host port pools: "},
 	{UnknownPool, "no host port pool is serving under the name "},
@@ -55,13 +58,8 @@ type Refusal struct {
 }
 
 func refuse(reason Reason, rest string) *Refusal {
-	r := &Refusal{Reason: reason}
-	for _, opening := range openings {
-		if opening.reason == reason {
-			r.Message = opening.words + rest
-		}
-	}
-	return r
+	i := slices.IndexFunc(openings, func(o opening) bool { return o.reason == reason })
+	return &Refusal{Reason: reason, Message: openings[i].words + rest}
 }
 
 func (r *Refusal) inPool(pool string) *Refusal { r.Pool = pool; return r }
@@ -75,10 +73,9 @@ func (r *Refusal) Error() string { return r.Message }
 func (r *Refusal) EvictionMayHelp() bool { return r.Reason == PoolExhausted || r.Reason == PortInUse }
 
 // Reasons returns every Reason, in the order in which to report them if a pod has several.
-func Reasons() []Reason {
-	reasons := make([]Reason, len(openings))
-	for i, opening := range openings {
-		reasons[i] = opening.reason
+func Reasons() (reasons []Reason) {
+	for _, opening := range openings {
+		reasons = append(reasons, opening.reason)
 	}
 	return reasons
 }

@@ -11,16 +11,7 @@ type protocolSets [podports.NumProtocols]portset.Set
 func newProtocolSets(holdings []podports.Holding) protocolSets {
 	var sets protocolSets
 	for p := range sets {
-		count := 0
-		for i := range holdings {
-			if holdings[i].Protocols.Has(p) {
-				count++
-			}
-		}
-		if count == 0 {
-			continue
-		}
-		ranges := make([]portset.Range, 0, count)
+		ranges := make([]portset.Range, 0, 128) // on the stack
 		for i := range holdings {
 			if holdings[i].Protocols.Has(p) {
 				ranges = append(ranges, holdings[i].Ports)

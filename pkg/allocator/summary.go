@@ -9,13 +9,10 @@ import (
 	"hostports.dev/scheduler/pkg/portset"
 )
 
-// summary sums a node up in less than a cache line. It can prove that a demand fits, but never
+// Glance sums a node up in less than a cache line. It can prove that a demand fits, but never
 // that it does not. Tight nodes and those that narrow a pool need the full check, as does the zero value.
-type summary = Glance
-
-// Glance is the summary of a node that the scheduler's cache keeps.
 //
-// Deprecated: It is an internal shortcut. Use [Node.Fit], which takes it too.
+// Deprecated: It is a shortcut for the scheduler's cache. Use [Node.Fit], which takes it too.
 type Glance struct {
 	residues     residues // of the ports that are held or closed
 	ports, runs  int32    // upper bounds on how many those are, and on how many ranges they form
@@ -23,6 +20,8 @@ type Glance struct {
 	forwarding   bool
 	usable       bool // no annotation is unreadable, and none narrows a pool
 }
+
+type summary = Glance
 
 // residues has bit n set if some port is n modulo 256.
 type residues [4]uint64

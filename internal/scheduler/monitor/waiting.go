@@ -12,6 +12,7 @@ import (
 
 	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/internal/scheduler/podindex"
+	"hostports.dev/scheduler/internal/scheduler/portcache"
 	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/nodeconfig"
@@ -31,21 +32,18 @@ var reasons = append(allocator.Reasons(), "")
 
 func isBetter(a, b allocator.Reason) bool { return slices.Index(reasons, a) < slices.Index(reasons, b) }
 
-// Note records why nodes refused a pod that no node took.
-func (w *Waiting) Note(pod *v1.Pod, demand *allocator.Demand, nodes []fwk.NodeInfo, statusOf func(node string) *fwk.Status) {
+// Note records why nodes refused a pod that no node took. cycle is nil if Filter did not run.
+func (w *Waiting) Note(pod *v1.Pod, cycle *portcache.Cycle, nodes []fwk.NodeInfo, statusOf func(node string) *fwk.Status) {
 	var best allocator.Reason
 	for _, info := range nodes {
 		var refusal *allocator.Refusal
-		if status := statusOf(info.Node().Name); status != nil && status.Plugin() == config.PluginName &&
-			errors.As(status.AsError(), &refusal) && isBetter(refusal.Reason, best) && serves(info.Node(), demand, refusal.Reason) {
+		if status := statusOf(info.Node().Name); cycle != nil && status != nil && status.Plugin() == config.PluginName &&
+			errors.As(status.AsError(), &refusal) && isBetter(refusal.Reason, best) && serves(info.Node(), cycle.Demand, refusal.Reason) {
 			best = refusal.Reason
 		}
 	}
 	w.refused.Store(pod.UID, best)
 }
-
-// Forget drops the note on a pod whose latest attempt never reached Filter.
-func (w *Waiting) Forget(pod *v1.Pod) { w.refused.Delete(pod.UID) }
 
 // serves is false if a refusal says only that the node is not meant for such pods. That
 // is no reason to wait when the nodes that are meant for them are, say, out of CPU.

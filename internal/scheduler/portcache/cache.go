@@ -118,19 +118,19 @@ func (c *Cache) Fit(state fwk.CycleState, info fwk.NodeInfo, simulated bool) (*a
 		}
 		return b.view.Fit(cycle.Demand, nil), nil
 	}
-	n := c.node(info.Node().Name)
-	if v := n.view.Load(); v != nil && v.generation == info.GetGeneration() && !simulated {
-		return v.Fit(cycle.Demand, nil), nil
-	}
-	v := n.buildView(info, !simulated && c.isCurrent(info))
-	return v.Fit(cycle.Demand, c.nominees(outranked, info.GetPods())), nil
+	return c.fitByName(cycle.Demand, info, simulated), nil
 }
 
-// isCurrent tells the snapshot's own NodeInfo from a copy to which preemption or
-// nomination has added or removed pods.
-func (c *Cache) isCurrent(info fwk.NodeInfo) bool {
-	current, err := c.sources.NodeInfo(info.Node().Name)
-	return err == nil && current.GetGeneration() == info.GetGeneration()
+// fitByName is Fit for a NodeInfo whose generation is not in the view index.
+func (c *Cache) fitByName(demand *allocator.Demand, info fwk.NodeInfo, simulated bool) *allocator.Refusal {
+	n := c.node(info.Node().Name)
+	if v := n.view.Load(); v != nil && v.generation == info.GetGeneration() && !simulated {
+		return v.Fit(demand, nil)
+	}
+	// Preemption and nomination pass copies with pods added or removed, which must not replace the node's view.
+	own, err := c.sources.NodeInfo(info.Node().Name)
+	current := err == nil && own.GetGeneration() == info.GetGeneration() && !simulated
+	return n.buildView(info, current).Fit(demand, c.nominees(outranked, info.GetPods()))
 }
 
 // PodLeft notes that a pod was deleted or has finished. It ends the pod's reservation and

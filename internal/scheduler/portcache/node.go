@@ -46,9 +46,6 @@ type podEntry struct {
 	released bool // the holdings are in the node's history
 }
 
-// scratch spares read its largest allocation.
-var scratch = sync.Pool{New: func() any { return new([]podports.Holding) }}
-
 // buildView reads a NodeInfo, and caches the result if it is the snapshot's current one.
 func (n *node) buildView(info fwk.NodeInfo, current bool) *view {
 	n.mu.Lock()
@@ -120,9 +117,7 @@ func (n *node) moveEntry(uid types.UID, i int) (found bool) {
 // read returns the node as it is with the bound and assumed pods in info, other than
 // the pod except, and with the extra holdings.
 func (n *node) read(info fwk.NodeInfo, except types.UID, extra []podports.Holding) allocator.Node {
-	held := scratch.Get().(*[]podports.Holding)
-	defer scratch.Put(held)
-	*held = append((*held)[:0], extra...)
+	held := append(make([]podports.Holding, 0, 128), extra...) // on the stack
 	next := 0
 	for _, podInfo := range info.GetPods() {
 		if pod := podInfo.GetPod(); pod.Spec.NodeName != "" && pod.UID != except {
@@ -131,13 +126,13 @@ func (n *node) read(info fwk.NodeInfo, except types.UID, extra []podports.Holdin
 				entry = &n.pods[next]
 				next++
 			}
-			*held = append(*held, n.heldBy(pod, entry)...)
+			held = append(held, n.heldBy(pod, entry)...)
 		}
 	}
 	if version := info.Node().ResourceVersion; n.config == nil || n.configVersion != version {
 		n.config, n.configVersion = nodeconfig.New(info.Node()), version
 	}
-	return allocator.NewNode(n.config, *held)
+	return allocator.NewNode(n.config, held)
 }
 
 // heldBy returns the reservation of an assumed pod, or what a bound one holds.

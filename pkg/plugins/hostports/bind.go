@@ -38,16 +38,11 @@ func (pl *HostPorts) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod
 		names[i] = port.String()
 		metrics.Assignments.WithLabelValues(pl.profile, port.Pool).Inc()
 	}
-	pl.Announce(pod, shorten(strings.Join(names, ", ")+" at "+cycle.Addresses.Preferred))
-	return nil
-}
-
-// shorten keeps an event within the 1024 bytes that the API server takes, beside the
-// longest names of a namespace, a pod and a node.
-func shorten(ports string) string {
-	const limit = 400
-	if len(ports) > limit {
-		return ports[:limit] + "..."
+	// An event takes 1024 bytes, and also has the names of a namespace, a pod and a node.
+	text := strings.Join(names, ", ") + " at " + cycle.Addresses.Preferred
+	if len(text) > 400 {
+		text = text[:400] + "..."
 	}
-	return ports
+	pl.Announce(pod, text)
+	return nil
 }

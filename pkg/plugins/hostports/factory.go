@@ -88,8 +88,9 @@ func newShared(ctx context.Context, options Options, h handle) (_ *shared, err e
 		profiles:   map[string]*HostPorts{},
 	}
 	s.ports = portcache.New(portcache.Sources{
-		Clock: options.Clock, NodeExists: s.nodeExists, Demand: s.nomineeDemand,
-		NodeInfo: func(name string) (fwk.NodeInfo, error) { return h.SnapshotSharedLister().NodeInfos().Get(name) },
+		Clock: options.Clock, Demand: s.nomineeDemand,
+		NodeExists: func(name string) bool { _, err := s.nodes.Get(name); return err == nil },
+		NodeInfo:   func(name string) (fwk.NodeInfo, error) { return h.SnapshotSharedLister().NodeInfos().Get(name) },
 	})
 	if s.pods, err = podindex.Add(core.Pods().Informer()); err != nil {
 		return nil, err
@@ -135,9 +136,4 @@ func (s *shared) nomineeDemand(pod *v1.Pod) (demand *allocator.Demand) {
 		demand, _ = profile.demand(pod)
 	}
 	return demand
-}
-
-func (s *shared) nodeExists(name string) bool {
-	_, err := s.nodes.Get(name)
-	return err == nil
 }

@@ -43,12 +43,8 @@ func (pl *HostPorts) Filter(ctx context.Context, state fwk.CycleState, pod *v1.P
 
 // PostFilter tells the monitor why no node took the pod. It changes nothing in scheduling.
 func (pl *HostPorts) PostFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod, statuses nodeStatuses) (*postFilterResult, *fwk.Status) {
-	nodes, err := pl.handle.SnapshotSharedLister().NodeInfos().List()
-	if cycle := portcache.CycleOf(state); cycle != nil && err == nil {
-		pl.waiting.Note(pod, cycle.Demand, nodes, statuses.Get)
-	} else {
-		pl.waiting.Forget(pod)
-	}
+	nodes, _ := pl.handle.SnapshotSharedLister().NodeInfos().List() // PreFilter would have failed on an error
+	pl.waiting.Note(pod, portcache.CycleOf(state), nodes, statuses.Get)
 	return nil, fwk.NewStatus(fwk.Unschedulable)
 }
 

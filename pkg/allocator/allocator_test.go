@@ -162,7 +162,7 @@ func firsts(t *testing.T, h *allocator.History, d *allocator.Demand, pods int, k
 			t.Fatalf("after %v: %v", got, refusal)
 		}
 		if h.Advance(d, ports); keep {
-			held = append(held, podports.Holdings(ports)...)
+			held = append(held, podports.ToHoldings(ports)...)
 		}
 		got = append(got, ports[0].Port)
 	}

@@ -127,7 +127,7 @@ func TestAllocatorAgreesWithNaiveModel(t *testing.T) {
 				t.Fatalf("%v on %v gets %v, and leaves the nominee no room", values, m, ports)
 			}
 			history.Advance(d, ports)
-			pods = append(pods, podports.Holdings(ports))
+			pods = append(pods, podports.ToHoldings(ports))
 		}
 	})
 }

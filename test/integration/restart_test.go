@@ -7,8 +7,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
-	"hostports.dev/scheduler/pkg/podports"
 )
 
 func TestRestartRebuildsHoldings(t *testing.T) {
@@ -39,7 +39,7 @@ func TestCopiedRecordHoldsNothingAndIsOverwritten(t *testing.T) {
 
 	unasked := e.pod("unasked")
 	unasked.Annotations = map[string]string{"port.hostports.dev/p": "7000", "last-port.hostports.dev/p": "7002", "hostports.dev/assigned": "{"}
-	if held := podports.Held(e.binds(unasked)); len(held) > 0 {
+	if held, _ := holdings.Of(e.binds(unasked)); len(held) > 0 {
 		t.Fatalf("a pod that asked for nothing holds %v", held)
 	}
 

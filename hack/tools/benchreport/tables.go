@@ -81,7 +81,7 @@ func tables(r results) string {
 	}
 
 	head("Cost", "Measured", "Target")
-	row("Allocations in Filter on an unchanged node", fmt.Sprint(r.get("Filter/one/dynamic", "allocs/op").median()), "0")
+	row("Allocations in Filter on an unchanged node that fits", fmt.Sprint(r.get("Filter/one/dynamic", "allocs/op").median()), "0")
 	row("Writes to a pod with a dynamic port", fmt.Sprintf("%.3f", r.get("Writes", "pod-writes").median()), "1")
 	row("Events for it", fmt.Sprintf("%.3f", r.get("Writes", "event-writes").median()), "1, as stock")
 	row("Memory at 5,000 nodes and 150,000 pods, MiB", r.get("Memory/ports=1", "MiB").spread("%.1f"), "48")

@@ -57,7 +57,7 @@ func checkMetrics(t *testing.T, leader *replica, namespace string) {
 	objects, err := testenv.RenderChart("--show-only=templates/monitoring.yaml", "--set=monitoring.readers[0].name=prometheus,monitoring.readers[0].namespace="+namespace)
 	testenv.Must(t, err)
 	testenv.Must(t, testenv.Apply(t.Context(), shared.Config, objects...))
-	reader, agentHandler := token(t, shared, namespace, "prometheus"), startAgent(t)
+	reader, agentHandler := shared.Token(t, namespace, "prometheus"), startAgent(t)
 
 	var named []string
 	for _, file := range []string{"manifests/chart/files/alerts.yaml", "manifests/chart/files/dashboard.json", "docs/monitoring.md"} {

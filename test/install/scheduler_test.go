@@ -6,14 +6,12 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -33,20 +31,6 @@ import (
 	"hostports.dev/scheduler/test/testenv"
 )
 
-func token(t *testing.T, c *testenv.Cluster, namespace, account string) string {
-	t.Helper()
-	request, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	testenv.Must(t, err)
-	return request.Status.Token
-}
-
-func schedulerPod(t *testing.T, c *testenv.Cluster) v1.PodSpec {
-	t.Helper()
-	d, err := c.Client.AppsV1().Deployments(testenv.ChartNamespace).Get(t.Context(), release, metav1.GetOptions{})
-	testenv.Must(t, err)
-	return d.Spec.Template.Spec
-}
-
 // replica is a scheduler process with the arguments, configuration and
 // ServiceAccount of the installed Deployment.
 type replica struct {
@@ -57,26 +41,9 @@ type replica struct {
 
 func startReplica(t *testing.T, c *testenv.Cluster) *replica {
 	t.Helper()
-	pod := schedulerPod(t, c)
-	files, err := c.Client.CoreV1().ConfigMaps(testenv.ChartNamespace).Get(t.Context(), pod.Volumes[0].ConfigMap.Name, metav1.GetOptions{})
+	port, err := controlplane.FreePort()
 	testenv.Must(t, err)
-	mount := t.TempDir()
-	for name, data := range files.Data {
-		testenv.Must(t, os.WriteFile(filepath.Join(mount, name), []byte(data), 0o600))
-	}
-	config, kubeconfig := rest.CopyConfig(c.Config), filepath.Join(t.TempDir(), "kubeconfig")
-	config.BearerToken = token(t, c, testenv.ChartNamespace, pod.ServiceAccountName)
-	testenv.Must(t, controlplane.WriteKubeconfig(config, kubeconfig))
-
-	r, program := &replica{container: pod.Containers[0]}, testenv.Program(t, "scheduler")
-	r.port, err = controlplane.FreePort()
-	testenv.Must(t, err)
-	args := []string{"--secure-port=" + strconv.Itoa(r.port), "--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig}
-	for _, arg := range r.container.Args {
-		args = append(args, strings.ReplaceAll(arg, r.container.VolumeMounts[0].MountPath, mount))
-	}
-	r.Process = testenv.RunScheduler(t, program, kubeconfig, "", args...)
-	return r
+	return &replica{c.RunInstalledScheduler(t, "--secure-port="+strconv.Itoa(port)), c.SchedulerPod(t).Containers[0], port}
 }
 
 // get asks as a kubelet or Prometheus does, without checking the certificate.
@@ -179,7 +146,7 @@ func TestSchedulerUnderItsServiceAccount(t *testing.T) {
 
 func TestSchedulerPodMeetsRestrictedPodSecurity(t *testing.T) {
 	namespace := shared.Namespace(t, map[string]string{"pod-security.kubernetes.io/enforce": "restricted"})
-	_, err := as(shared, alice).try(t, &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "p"}, Spec: schedulerPod(t, shared)})
+	_, err := as(shared, alice).try(t, &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "p"}, Spec: shared.SchedulerPod(t)})
 	testenv.Must(t, err)
 }
 

@@ -1,40 +1,145 @@
 //go:build perf
 
-// Package perf measures whole scheduler processes on a real API server and etcd,
-// beside the stock kube-scheduler. `make bench` runs it.
+// Package perf measures the product as the chart installs it, on a real API server
+// and etcd, beside a stock cluster. `make bench` runs it. It needs Linux.
 package perf
 
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"testing"
+	"time"
 
+	"github.com/prometheus/common/model"
+	"github.com/prometheus/procfs"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/component-base/metrics/testutil"
 
+	"hostports.dev/scheduler/internal/client"
 	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
 )
 
-const namespace = metav1.NamespaceDefault
+var repeats = flag.Int("repeats", 3, "times that each benchmark measures each variant")
+
+const (
+	namespace = metav1.NamespaceDefault
+	lease     = "hostport-scheduler"
+)
 
 // bench is a cluster whose client is fit for bulk.
 type bench struct {
 	*testenv.Cluster
-	b *testing.B
+	b         *testing.B
+	installed bool
 }
 
-func newBench(b *testing.B) bench {
+// newStock returns a cluster without the chart.
+func newStock(b *testing.B) bench {
 	cluster := testenv.New(b, controlplane.Options{})
 	config := rest.CopyConfig(cluster.Config)
 	config.ContentType = runtime.ContentTypeProtobuf
 	cluster.Client = kubernetes.NewForConfigOrDie(config)
-	return bench{cluster, b}
+	// Without a released lease, our scheduler would first wait for a predecessor.
+	_, err := cluster.Client.CoordinationV1().Leases(testenv.ChartNamespace).Create(b.Context(), testenv.ReleasedLease(lease), metav1.CreateOptions{})
+	testenv.Must(b, err)
+	return bench{Cluster: cluster, b: b}
+}
+
+// newInstalled returns a cluster on which the chart's defaults are in force.
+func newInstalled(b *testing.B) bench {
+	c := newStock(b)
+	c.installed = true
+	_, err := testenv.Helm("install", "hostport-scheduler", testenv.ChartDir(), "--kubeconfig="+c.Kubeconfig, "--namespace="+testenv.ChartNamespace)
+	testenv.Must(b, err)
+	// A running API server takes up new policies in its own time. A new one has them all.
+	testenv.Must(b, c.RestartAPIServer(b.Context()))
+	return c
+}
+
+// in returns the same cluster, for use in a sub-benchmark.
+func (c bench) in(b *testing.B) bench {
+	c.b = b
+	return c
+}
+
+// name is the cluster's part in the name of a result.
+func (c bench) name() string {
+	if c.installed {
+		return "ours"
+	}
+	return "stock"
+}
+
+// startScheduler starts ours as the chart does. On a stock cluster it starts the
+// unmodified kube-scheduler, with the same name, lease, client rate and log level.
+func (c bench) startScheduler(flags ...string) *controlplane.Process {
+	if c.installed {
+		return c.RunInstalledScheduler(c.b, flags...)
+	}
+	program, err := testenv.Tool(".", "kube-scheduler")
+	testenv.Must(c.b, err)
+	return testenv.RunScheduler(c.b, program, c.Kubeconfig, fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+leaderElection: {leaderElect: true, resourceName: %s}
+clientConnection: {qps: 500, burst: 1000, kubeconfig: %q}
+profiles: [{schedulerName: %s}]
+`, lease, c.Kubeconfig, testenv.SchedulerName), flags...)
+}
+
+// runScheduler starts the scheduler, and returns once it has bound a pod. The cluster needs a node.
+func (c bench) runScheduler(flags ...string) *controlplane.Process {
+	scheduler := c.startScheduler(flags...)
+	c.ordinaryWait()
+	return scheduler
+}
+
+// ordinaryWait returns how long a new pod without ports takes to be bound, and deletes it.
+func (c bench) ordinaryWait() time.Duration {
+	pod := testenv.Pod(namespace, "")
+	pod.GenerateName = "ordinary-"
+	start := time.Now()
+	pod = c.Bound(c.b, c.Create(c.b, pod))
+	defer c.Delete(c.b, pod)
+	return time.Since(start)
+}
+
+// cpu returns the processor time that the processes have used so far.
+func cpu(b *testing.B, processes ...*controlplane.Process) (total time.Duration) {
+	for _, process := range processes {
+		proc, err := procfs.NewProc(process.Pid)
+		testenv.Must(b, err)
+		stat, err := proc.Stat()
+		testenv.Must(b, err)
+		total += time.Duration(stat.CPUTime() * float64(time.Second))
+	}
+	return total
+}
+
+// report gives one result of one repeat, as a sub-benchmark of that name.
+func report(b *testing.B, name string, repeat int, value float64, unit string) {
+	b.Run(fmt.Sprintf("%s/repeat=%d", name, repeat), func(b *testing.B) {
+		b.ReportMetric(value, unit)
+		b.ReportMetric(0, "ns/op")
+	})
+}
+
+// metric returns the samples of one metric of the server that config points to.
+func (c bench) metric(config *rest.Config, name string) model.Samples {
+	text, err := kubernetes.NewForConfigOrDie(config).CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(c.b.Context())
+	testenv.Must(c.b, err)
+	metrics := testutil.NewMetrics()
+	testenv.Must(c.b, testutil.ParseMetrics(string(text), &metrics))
+	return metrics[name]
 }
 
 func (c bench) each(n int, do func(ctx context.Context, i int) error) {
@@ -62,19 +167,29 @@ func (c bench) addPods(n int, pod func(i int) *v1.Pod) {
 	})
 }
 
-// runStock runs the unmodified kube-scheduler, under our scheduler's name and client rate.
-func (c bench) runStock(flags ...string) *controlplane.Process {
-	program, err := testenv.Tool(".", "kube-scheduler")
+func (c bench) pools() *client.Pools {
+	pools, err := client.NewPools(c.Config)
 	testenv.Must(c.b, err)
-	return testenv.RunScheduler(c.b, program, c.Kubeconfig, fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
-kind: KubeSchedulerConfiguration
-leaderElection: {leaderElect: false}
-clientConnection: {qps: 1000, burst: 1000, kubeconfig: %q}
-profiles: [{schedulerName: %s}]
-`, c.Kubeconfig, testenv.SchedulerName), flags...)
+	return pools
 }
 
-func (c bench) runOurs(ports string, flags ...string) *controlplane.Process {
-	config := testenv.Config(fmt.Sprintf("{pools: [{name: default, ports: %q}]}", ports))
-	return testenv.RunScheduler(c.b, testenv.Program(c.b, "scheduler"), c.Kubeconfig, config, flags...)
+// addPools creates pool-0, pool-1 and so on, from port 2000 up. The built-in pool stays.
+func (c bench) addPools(n, portsEach int) {
+	pools := c.pools()
+	c.each(n, func(ctx context.Context, i int) error {
+		first := 2000 + i*portsEach
+		_, err := pools.Create(ctx, &v1alpha1.HostPortPool{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("pool-", i)},
+			Spec:       v1alpha1.PoolSpec{Ports: fmt.Sprint(first, "-", first+portsEach-1)},
+		}, metav1.CreateOptions{})
+		return err
+	})
+}
+
+// awaitBound returns once no pod is left without a node. It asks seldom, since asking costs the API server CPU.
+func (c bench) awaitBound() {
+	testenv.Must(c.b, wait.PollUntilContextTimeout(c.b.Context(), 500*time.Millisecond, 10*time.Minute, true, func(ctx context.Context) (bool, error) {
+		unbound, err := c.Client.CoreV1().Pods(namespace).List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=", ResourceVersion: "0"})
+		return err == nil && len(unbound.Items) == 0, err
+	}))
 }

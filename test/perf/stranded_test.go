@@ -5,7 +5,6 @@ package perf
 import (
 	"cmp"
 	"context"
-	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -19,8 +18,6 @@ import (
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
-
-var repeats = flag.Int("repeats", 5, "times that BenchmarkStranded runs each allocator")
 
 // The workload of BenchmarkStranded: 20 nodes in 4 groups, and 180 pods that each
 // select a group and want 2 to 4 UDP ports. That is 90% of a pool of 30. In each
@@ -58,25 +55,22 @@ func (p *picker) release(pod *v1.Pod) {
 // BenchmarkStranded counts the pods left Pending while a node that they select has
 // enough free ports: the mean over the rounds, once scheduling has come to rest.
 func BenchmarkStranded(b *testing.B) {
-	c := newBench(b)
-	c.addNodes(strandedNodes, strandedGroups)
-	for repeat := range *repeats {
-		for _, poolSize := range []int{30, 1000} {
-			for _, variant := range []string{"baseline", "ours"} {
-				b.Run(fmt.Sprintf("pool=%d/%s/repeat=%d", poolSize, variant, repeat), func(b *testing.B) {
-					bench{c.Cluster, b}.churn(poolSize, variant == "ours", uint64(repeat))
-				})
+	for _, poolSize := range []int{30, 1000} {
+		for _, newCluster := range []func(*testing.B) bench{newStock, newInstalled} {
+			c := newCluster(b)
+			c.addNodes(strandedNodes, strandedGroups)
+			if c.installed {
+				c.addPools(1, poolSize)
+			}
+			c.runScheduler()
+			for repeat := range *repeats {
+				b.Run(fmt.Sprintf("pool=%d/%s/repeat=%d", poolSize, c.name(), repeat), func(b *testing.B) { c.in(b).churn(poolSize, uint64(repeat)) })
 			}
 		}
 	}
 }
 
-func (c bench) churn(poolSize int, ours bool, seed uint64) {
-	if ours {
-		c.runOurs(fmt.Sprint(firstPort, "-", firstPort+poolSize-1))
-	} else {
-		c.runStock()
-	}
+func (c bench) churn(poolSize int, seed uint64) {
 	pods := c.Client.CoreV1().Pods(namespace)
 	defer func() {
 		testenv.Must(c.b, pods.DeleteCollection(c.b.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
@@ -99,12 +93,12 @@ func (c bench) churn(poolSize int, ours bool, seed uint64) {
 		for i := range fresh {
 			pod, count := testenv.Pod(namespace, fmt.Sprint("pod-", round, "-", i)), 2+workload.IntN(3)
 			pod.Spec.NodeSelector = map[string]string{"group": fmt.Sprint(workload.IntN(strandedGroups))}
-			if fresh[i] = pod; !ours {
+			if fresh[i] = pod; !c.installed {
 				baseline.pick(pod, count)
 				continue
 			}
 			for p := range count {
-				pod.Annotations[fmt.Sprint(podports.RequestPrefix, "p", p)] = "udp"
+				pod.Annotations[fmt.Sprint(podports.RequestPrefix, "p", p)] = "udp,pool=pool-0"
 			}
 		}
 		c.addPods(len(fresh), func(i int) *v1.Pod { return fresh[i] })

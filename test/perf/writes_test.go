@@ -9,18 +9,17 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-base/metrics/testutil"
 
 	"hostports.dev/scheduler/test/testenv"
 )
 
-// BenchmarkWrites counts what the shipped scheduler writes for each pod with a
+// BenchmarkWrites counts what the scheduler writes for each pod with a
 // dynamic port, by the API server's own metrics.
 func BenchmarkWrites(b *testing.B) {
-	const pods = 2000
-	c := newBench(b)
+	const pods = 500
+	c := newInstalled(b)
 	c.addNodes(100, 1)
-	c.runOurs("20000-29999")
+	c.runScheduler()
 	c.Event(b, c.Create(b, testenv.Pod(namespace, "first")), "Scheduled")
 	podsBefore, eventsBefore := c.writes()
 	c.addPods(pods, func(i int) *v1.Pod { return testenv.Pod(namespace, fmt.Sprint("pod-", i), "game: udp") })
@@ -40,11 +39,7 @@ func BenchmarkWrites(b *testing.B) {
 
 // writes returns the requests, failed ones too, to change a pod and to write an event.
 func (c bench) writes() (pods, events float64) {
-	text, err := c.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(c.b.Context())
-	testenv.Must(c.b, err)
-	metrics := testutil.NewMetrics()
-	testenv.Must(c.b, testutil.ParseMetrics(string(text), &metrics))
-	for _, sample := range metrics["apiserver_request_total"] {
+	for _, sample := range c.metric(c.Config, "apiserver_request_total") {
 		switch verb, resource := sample.Metric["verb"], sample.Metric["resource"]; {
 		case verb == "GET" || verb == "LIST" || verb == "WATCH":
 		case resource == "events":

@@ -1,4 +1,9 @@
-{{/* Pieces that the admission policies share. */}}
+{{/*
+Pieces that the admission policies share.
+
+The API server evaluates all of a policy's match conditions, even after one is false. So each
+policy has only one, which starts with the test that lets most requests go.
+*/}}
 
 {{/* Binds a validating policy to the whole cluster, to refuse. Takes (list $ NAME). */}}
 {{- define "hostports.denyBinding" -}}
@@ -45,13 +50,9 @@ Deployment would not see its pods being refused.
 (request.kind.kind == 'Pod' ? dyn({{ . }}) : request.kind.kind == 'CronJob' ? dyn({{ . }}).spec.jobTemplate.spec.template : dyn({{ . }}).spec.template)
 {{- end }}
 
-{{/* A match condition that lets a workload from before the policy be scaled and deleted. */}}
-{{- define "hostports.podIsNew" -}}
-- name: new-pod-or-template
-  expression: >-
-    request.operation == 'CREATE' ||
-    {{ include "hostports.cel.pod" "object" }} !=
-    {{ include "hostports.cel.pod" "oldObject" }}
+{{/* CEL: whether the pod or its template is new. A workload from before the policy can then still be scaled and deleted. */}}
+{{- define "hostports.cel.podIsNew" -}}
+(request.operation == 'CREATE' || {{ include "hostports.cel.pod" "object" }} != {{ include "hostports.cel.pod" "oldObject" }})
 {{- end }}
 
 {{/* CEL: whether the pods of variables.pod name our scheduler, or will once they are mutated. */}}

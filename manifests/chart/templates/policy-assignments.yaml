@@ -39,11 +39,12 @@ spec:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [bindings, pods/binding]}
   matchConditions:
-  - name: has-our-annotations
-    expression: dyn(object).metadata.?annotations.orValue({}).exists(key, {{ include "hostports.cel.isOurs" . }})
+  - name: not-from-the-scheduler-and-has-our-annotations
+    expression: >-
+      request.userInfo.username != {{ include "hostports.schedulerUser" . | toJson }} &&
+      dyn(object).metadata.?annotations.orValue({}).exists(key, {{ include "hostports.cel.isOurs" . }})
   validations:
-  - expression: >-
-      request.userInfo.username == {{ include "hostports.schedulerUser" . | toJson }}
+  - expression: "false"
     message: {{ printf "only %s may assign host ports" (include "hostports.schedulerUser" .) | quote }}
     reason: Forbidden
 ---

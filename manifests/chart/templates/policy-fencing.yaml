@@ -15,20 +15,20 @@ spec:
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/binding]}
-  matchConditions:
-  - name: from-a-leader
-    expression: dyn(request).?options.?fieldManager.orValue('').startsWith('hostports-leader:')
   # Once the last policy that reads Leases is deleted, an API server stops
   # updating its copy of them until it restarts. After a reinstall that copy
-  # would refuse every later leader. A Lease that is really this old has no
+  # would refuse every later leader. A Lease that is really a minute old has no
   # holder to protect. CEL has no clock, but the server has just stamped the
   # Binding's managed fields.
-  - name: lease-is-current
+  matchConditions:
+  - name: from-another-leader-and-lease-is-current
     expression: >-
+      [dyn(request).?options.?fieldManager.orValue('')].all(sender, sender.startsWith('hostports-leader:') &&
+      sender != 'hostports-leader:' + params.spec.?holderIdentity.orValue('')) &&
       object.metadata.?managedFields.orValue([]).all(stamp,
         timestamp(stamp.time) - timestamp(dyn(params).spec.?renewTime.orValue(stamp.time)) < duration('1m'))
   validations:
-  - expression: request.options.fieldManager == 'hostports-leader:' + params.spec.?holderIdentity.orValue('')
+  - expression: "false"
     message: the scheduler that sent this binding no longer holds the lease
     reason: Forbidden
 ---

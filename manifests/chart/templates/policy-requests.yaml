@@ -1,4 +1,6 @@
 {{- if .Values.policies.validate }}
+{{- $usual := print "^(([1-9][0-9]{0,3}|[1-4][0-9]{4})/)?(tcp|udp|sctp|tcp[+]udp)"
+  "(,count=[1-9][0-9]{0,3})?(,align=[1-9][0-9]{0,3})?(,pool=[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?(,sticky)?$" }}
 # Refuses a pod whose requests cannot work, or that claims ports it was not
 # given. It accepts exactly the requests that pkg/podports does.
 apiVersion: admissionregistration.k8s.io/v1
@@ -10,12 +12,19 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules: {{- include "hostports.podsAndWorkloads" . | nindent 4 }}
+  # Parsing is slow in CEL. A pod skips it if it names our scheduler and writes every request in the
+  # usual way, with the options in the usual order and numbers too small to pass 65535 together.
   matchConditions:
-  - name: has-our-annotations
+  - name: has-our-annotations-and-may-be-wrong
     expression: >-
       {{ include "hostports.cel.pod" "object" }}
-      .?metadata.?annotations.orValue({}).exists(key, {{ include "hostports.cel.isOurs" . }})
-  {{- include "hostports.podIsNew" . | nindent 2 }}
+      .?metadata.?annotations.orValue({}).exists(key, {{ include "hostports.cel.isOurs" . }}) &&
+      {{ include "hostports.cel.podIsNew" . }} &&
+      !(request.kind.kind == 'Pod' && dyn(object).spec.schedulerName == {{ squote .Values.schedulerName }} && !has(dyn(object).spec.nodeName) &&
+      size(object.metadata.annotations) <= 64 && object.metadata.annotations.all(key, value,
+      !key.matches('^request[.]hostports[.]dev/[a-z0-9]([-a-z0-9]*[a-z0-9])?$') ? !{{ include "hostports.cel.isOurs" . }} :
+      !key.matches('/(address|last-)') && size(value) <= 256 && value.matches({{ squote $usual }}) &&
+      !(value.contains('/') && dyn(object).spec.?hostNetwork.orValue(false))))
   variables:
   - name: pod
     expression: {{ include "hostports.cel.pod" "object" | quote }}

@@ -35,20 +35,12 @@ spec:
   matchConstraints:
     resourceRules: {{- include "hostports.podsAndWorkloads" $ | nindent 4 }}
   matchConditions:
-  {{- include "hostports.podIsNew" $ | nindent 2 }}
-  # A kubelet's own pod runs regardless, and refusing its mirror would hide its ports.
-  - name: not-a-mirror-pod
-    expression: "!('system:nodes' in request.userInfo.?groups.orValue([]))"
-  # Most pods stop here. The largest pod that an API server can store stays within the cost limit.
   - name: has-a-host-port
     expression: >-
-      [{{ include "hostports.cel.pod" "object" }}.spec]
-      .exists(spec, (spec.containers + spec.?initContainers.orValue([]))
-        .exists(c, has(c.ports) && (spec.?hostNetwork.orValue(false) || c.ports.exists(p, has(p.hostPort)))))
-  {{- if not $fixed }}
-  - name: pool-serves
-    expression: "!params.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'False')"
-  {{- end }}
+      {{- include "hostports.cel.hasStaticPorts" $ | nindent 6 }}
+      {{- if not $fixed }} &&
+      !params.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'False')
+      {{- end }}
   variables:
   - name: pod
     expression: {{ include "hostports.cel.pod" "object" | quote }}

@@ -77,7 +77,7 @@ func recordSteps(p *proxy.Proxy) func() []string {
 			step = "stand"
 		case x.Resource == "leases":
 			step = "lead"
-		case x.Resource == "pods" && strings.Contains(string(x.Body), "taking over"):
+		case x.Resource == "pods" && x.Verb == "patch" && strings.Contains(string(x.Body), "resourceVersion"):
 			step = "fence"
 		case x.Resource == "pods" && strings.Contains(x.Query.Get("fieldSelector"), "status.phase"):
 			step = "list"

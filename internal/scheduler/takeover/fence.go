@@ -51,7 +51,7 @@ func fence(ctx context.Context, client kubernetes.Interface, profiles []string) 
 	var fenced atomic.Int64
 	workqueue.ParallelizeUntil(limited, workers, len(unbound), func(i int) {
 		pod := unbound[i]
-		if _, err := binding.Fence(limited, client.CoreV1().Pods(pod.Namespace), pod, "a scheduler is taking over"); err == nil {
+		if binding.FenceListed(limited, client.CoreV1().Pods(pod.Namespace), pod, "a scheduler is taking over") == nil {
 			fenced.Add(1)
 		}
 	})

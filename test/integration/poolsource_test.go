@@ -93,10 +93,10 @@ subjects: [{apiGroup: rbac.authorization.k8s.io, kind: User, name: %[1]s}]
 }
 
 // follow starts a source of pools, and passes each new table to see.
-func (e env) follow(config *rest.Config, see func(*pools.Table)) (source *livepools.Source) {
+func (e env) follow(config *rest.Config, see func(*pools.Table)) *livepools.Source {
 	e.Helper()
 	factory := informers.NewSharedInformerFactory(cluster.Client, 0)
-	source, err := livepools.New(e.Context(), config, factory, portset.Set{}, func() { see(source.Table()) })
+	source, err := livepools.New(e.Context(), config, factory, portset.Set{}, func(_, after *pools.Table) { see(after) })
 	e.must(err)
 	factory.Start(e.Context().Done())
 	return source

@@ -42,7 +42,7 @@ type Source struct {
 //
 // The source is not one of those informers, because the scheduler binds no pod
 // until all of them have synced, which without the CRD would be never.
-func New(ctx context.Context, config *rest.Config, factory informers.SharedInformerFactory, nodePorts portset.Set, changed func()) (*Source, error) {
+func New(ctx context.Context, config *rest.Config, factory informers.SharedInformerFactory, nodePorts portset.Set, changed func(before, after *pools.Table)) (*Source, error) {
 	config = rest.AddUserAgent(rest.CopyConfig(config), "pools")
 	poolClient, poolErr := client.NewPools(config)
 	crd, crdErr := newCRDReader(config)

@@ -31,7 +31,7 @@ var errNotRead = errors.New("the API server has not listed them yet")
 type state struct {
 	logger    klog.Logger
 	nodePorts portset.Set
-	changed   func()
+	changed   func(before, after *pools.Table)
 
 	awaitFirstRead, endFirstRead func()
 
@@ -47,7 +47,7 @@ type state struct {
 	crdLastMissing  time.Time
 }
 
-func newState(logger klog.Logger, nodePorts portset.Set, changed func()) *state {
+func newState(logger klog.Logger, nodePorts portset.Set, changed func(before, after *pools.Table)) *state {
 	done := make(chan struct{})
 	return &state{
 		logger: logger, nodePorts: nodePorts, changed: changed,
@@ -149,7 +149,7 @@ func (s *state) update(change func()) {
 	s.mu.Unlock()
 	s.endFirstRead()
 	if after != before {
-		s.changed()
+		s.changed(before, after)
 	}
 }
 

@@ -87,7 +87,7 @@ func TestWhichPoolsServe(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				announced := make(chan struct{}, len(steps))
-				s, last := newState(klog.Logger{}, portset.Set{}, func() { announced <- struct{}{} }), errNotRead.Error()
+				s, last := newState(klog.Logger{}, portset.Set{}, func(_, _ *pools.Table) { announced <- struct{}{} }), errNotRead.Error()
 				for i, step := range steps {
 					before := len(announced)
 					step.do(s)
@@ -107,13 +107,13 @@ func TestWhichPoolsServe(t *testing.T) {
 
 func TestTableWaitsForTheFirstReadOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s := newState(klog.Logger{}, portset.Set{}, func() {})
+		s := newState(klog.Logger{}, portset.Set{}, func(_, _ *pools.Table) {})
 		time.AfterFunc(time.Second, func() { reads("default=7000")(s) })
 		if got := describe(s.Table()); got != "default=7000" {
 			t.Errorf("before a slow read, got %q", got)
 		}
 
-		s, start := newState(klog.Logger{}, portset.Set{}, func() {}), time.Now()
+		s, start := newState(klog.Logger{}, portset.Set{}, func(_, _ *pools.Table) {}), time.Now()
 		for range 2 {
 			if err := s.Table().Err(); !errors.Is(err, errNotRead) || time.Since(start) != firstReadTimeout {
 				t.Errorf("with no read, got %v after %s", err, time.Since(start))

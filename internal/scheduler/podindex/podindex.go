@@ -9,7 +9,11 @@ import (
 	"hostports.dev/scheduler/pkg/podports"
 )
 
-const name = "hostports.dev/node"
+const (
+	name = "hostports.dev/node"
+	// nominated starts the second key of a nominee. No node's name has a slash.
+	nominated = "nominated/"
+)
 
 // Index lists pods with host ports by node.
 type Index struct{ indexer cache.Indexer }
@@ -17,10 +21,14 @@ type Index struct{ indexer cache.Indexer }
 // Add puts the index on a pod informer.
 func Add(informer cache.SharedIndexInformer) (Index, error) {
 	return Index{informer.GetIndexer()}, informer.AddIndexers(cache.Indexers{name: func(object any) ([]string, error) {
-		if pod := object.(*v1.Pod); podports.HasPorts(pod) {
+		switch pod := object.(*v1.Pod); {
+		case !podports.HasPorts(pod):
+			return nil, nil
+		case pod.Spec.NodeName == "" && pod.Status.NominatedNodeName != "":
+			return []string{"", nominated + pod.Status.NominatedNodeName}, nil
+		default:
 			return []string{pod.Spec.NodeName}, nil
 		}
-		return nil, nil
 	}})
 }
 
@@ -36,3 +44,6 @@ func (x Index) OnNode(node string) []*v1.Pod {
 
 // Unbound returns the pods with host ports that have no node yet.
 func (x Index) Unbound() []*v1.Pod { return x.OnNode("") }
+
+// Nominees returns those of them whose status says that they are nominated to a node.
+func (x Index) Nominees(node string) []*v1.Pod { return x.OnNode(nominated + node) }

@@ -18,6 +18,7 @@ import (
 	"hostports.dev/scheduler/internal/scheduler/monitor"
 	"hostports.dev/scheduler/internal/scheduler/podindex"
 	"hostports.dev/scheduler/internal/scheduler/portcache"
+	"hostports.dev/scheduler/internal/scheduler/wakeup"
 	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/pools"
@@ -63,6 +64,7 @@ type shared struct {
 	nodes      listers.NodeLister
 	namespaces listers.NamespaceLister
 	monitor    *monitor.Monitor
+	wakeup     *wakeup.Rules
 	// profiles is complete before scheduling starts, and not changed afterwards.
 	profiles map[string]*HostPorts
 	// scheduling is set by the first PreFilter, before it reads anything.
@@ -95,6 +97,7 @@ func newShared(ctx context.Context, options Options, h handle) (_ *shared, err e
 	if s.pods, err = podindex.Add(core.Pods().Informer()); err != nil {
 		return nil, err
 	}
+	s.wakeup = &wakeup.Rules{Pools: s.poolsOf, Nominees: s.pods.Nominees}
 	s.monitor = monitor.New(s.informers, s.pods, h.EventRecorder())
 	go s.monitor.Run(ctx)
 	return s, s.watch(ctx, h)
@@ -105,7 +108,9 @@ func (s *shared) addProfile(ctx context.Context, args *config.HostPortsArgs, h h
 	pl.waiting = &monitor.Waiting{Demand: pl.demand}
 	report := monitor.Profile{Name: pl.profile, Waiting: pl.waiting}
 	if args.PoolSource == config.PoolSourceAPI {
-		live, err := livepools.New(ctx, h.KubeConfig(), s.informers, portset.MustParse(*args.NodePortRange), func() { s.wake(ctx, h, "") })
+		live, err := livepools.New(ctx, h.KubeConfig(), s.informers, portset.MustParse(*args.NodePortRange), func(before, after *pools.Table) {
+			s.wake(ctx, h, s.wakeup.PoolsChanged(before, after))
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -128,6 +133,14 @@ func (s *shared) addProfile(ctx context.Context, args *config.HostPortsArgs, h h
 	s.profiles[pl.profile] = pl
 	metrics.Rollbacks.WithLabelValues(pl.profile).Add(0)
 	return pl, nil
+}
+
+// poolsOf returns the pools of the pod's own profile, or none if that lacks the plugin.
+func (s *shared) poolsOf(pod *v1.Pod) *pools.Table {
+	if profile, ok := s.profiles[pod.Spec.SchedulerName]; ok {
+		return profile.pools()
+	}
+	return &pools.Table{}
 }
 
 // nomineeDemand returns nil if the pod's own profile lacks the plugin, or refuses the pod's requests.

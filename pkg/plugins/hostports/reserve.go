@@ -36,6 +36,7 @@ func (pl *HostPorts) Unreserve(ctx context.Context, state fwk.CycleState, pod *v
 	}
 	pl.ports.Unreserve(pod.UID)
 	if !isSimulation(state) {
+		pl.wake(ctx, pl.handle, pl.wakeup.RolledBack(pod, cycle.Ports))
 		metrics.Rollbacks.WithLabelValues(pl.profile).Inc()
 		klog.FromContext(ctx).V(2).Info("Rolled back host ports", "pod", klog.KObj(pod), "node", nodeName, "ports", cycle.Ports)
 	}

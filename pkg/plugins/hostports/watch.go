@@ -3,14 +3,13 @@ package hostports
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
 	"hostports.dev/scheduler/internal/informer"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/scheduler/wakeup"
 )
 
 // watch follows the changes for which the scheduling queue has no event, cleans up
@@ -24,9 +23,8 @@ func (s *shared) watch(ctx context.Context, h handle) error {
 		case before == nil:
 		case after == nil || after.UID != before.UID:
 			s.ports.PodLeft(before)
-		case after.Spec.NodeName != "" && isPreemptor(before) && podports.HasPorts(after):
-			// Other pods had to leave room for this nominee. It may have taken less, or gone to another node.
-			s.wake(ctx, h, "")
+		default:
+			s.wake(ctx, h, s.wakeup.NomineeChanged(before, after))
 		}
 	})))
 	_, nodeErr := core.Nodes().Informer().AddEventHandler(informer.OnChange(func(before, after *v1.Node) {
@@ -35,35 +33,26 @@ func (s *shared) watch(ctx context.Context, h handle) error {
 		case before == nil:
 		case after == nil:
 			s.ports.Prune()
-		case !slices.Equal(before.Status.Addresses, after.Status.Addresses):
-			s.wake(ctx, h, "")
+		default:
+			s.wake(ctx, h, s.wakeup.AddressesChanged(before, after))
 		}
 	}))
 	_, namespaceErr := core.Namespaces().Informer().AddEventHandler(informer.OnChange(func(before, after *v1.Namespace) {
-		if after != nil && (before == nil || !maps.Equal(before.Labels, after.Labels)) {
-			s.wake(ctx, h, after.Name)
-		}
+		s.wake(ctx, h, s.wakeup.NamespaceChanged(before, after))
 	}))
 	return errors.Join(podErr, nodeErr, namespaceErr)
 }
 
-// isPreemptor tells a pod that waits for its victims from one that is nominated
-// only while it passes through Permit and PreBind.
-func isPreemptor(pod *v1.Pod) bool {
-	return pod.Spec.NodeName == "" && pod.Status.NominatedNodeName != "" &&
-		slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodScheduled })
-}
-
-// wake retries the unbound pods with ports, in one namespace or, given "", in all.
+// wake retries the unbound pods with ports that a change concerns.
 // Profiles share the queue, so any profile's handle serves.
-func (s *shared) wake(ctx context.Context, h handle, namespace string) {
+func (s *shared) wake(ctx context.Context, h handle, concerns wakeup.Concerns) {
 	// Before the first cycle no pod has been refused, and the handle may have no queue yet.
-	if !s.scheduling.Load() {
+	if concerns == nil || !s.scheduling.Load() {
 		return
 	}
 	waiting := map[string]*v1.Pod{}
 	for _, pod := range s.pods.Unbound() {
-		if _, ours := s.profiles[pod.Spec.SchedulerName]; ours && (namespace == "" || namespace == pod.Namespace) {
+		if _, ours := s.profiles[pod.Spec.SchedulerName]; ours && concerns(pod) {
 			waiting[string(pod.UID)] = pod
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -51,6 +52,15 @@ func TestExhaustionShowsAndANewNodeEndsIt(t *testing.T) {
 		t.Errorf("the pod went to %s", pod.Spec.NodeName)
 	}
 	e.awaitMetric(assigned+1, "hostports_assignments_total", "pool", "tight")
+	e.awaitMetric(5, "hostports_pool_capacity_ports", "pool", "tight")
+	e.awaitMetric(3, "hostports_pool_used_ports", "pool", "tight")
+
+	// All that a node has added to the totals goes with it.
+	e.must(cluster.Client.CoreV1().Nodes().Delete(t.Context(), "n1", metav1.DeleteOptions{}))
+	e.awaitMetric(1, "hostports_pool_nodes", "pool", "tight")
+	e.awaitMetric(3, "hostports_pool_capacity_ports", "pool", "tight")
+	e.awaitMetric(1, "hostports_pool_used_ports", "pool", "tight")
+	e.awaitMetric(0, "hostports_pool_exhausted_nodes", "pool", "tight", "protocol", "UDP")
 }
 
 func TestPodBoundWithoutItsPorts(t *testing.T) {

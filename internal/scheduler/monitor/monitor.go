@@ -50,6 +50,7 @@ type Monitor struct {
 
 	// The rest belongs to Run.
 	surveys  map[string]*survey
+	tallies  map[string]*tally           // by profile
 	reported map[string]sets.Set[string] // by profile, the pools that have metrics
 }
 
@@ -60,7 +61,7 @@ func New(factory informers.SharedInformerFactory, pods podindex.Index, recorder 
 	return &Monitor{
 		pods: pods, nodes: factory.Core().V1().Nodes().Lister(), recorder: recorder,
 		synced: []cache.InformerSynced{podInformer.HasSynced, nodeInformer.HasSynced},
-		stale:  sets.New[string](), surveys: map[string]*survey{}, reported: map[string]sets.Set[string]{},
+		stale:  sets.New[string](), surveys: map[string]*survey{}, tallies: map[string]*tally{}, reported: map[string]sets.Set[string]{},
 	}
 }
 
@@ -115,10 +116,15 @@ func (m *Monitor) Report(ctx context.Context) {
 	m.mu.Unlock()
 
 	for name := range stale {
+		last := m.surveys[name]
 		if node, err := m.nodes.Get(name); err == nil {
-			m.surveys[name] = m.survey(node, m.surveys[name])
+			m.surveys[name] = m.survey(node, last)
 		} else {
 			delete(m.surveys, name)
+		}
+		for _, t := range m.tallies {
+			t.add(last, -1)
+			t.add(m.surveys[name], +1)
 		}
 	}
 	var clashing, unreadable, unassigned int
@@ -136,7 +142,10 @@ func (m *Monitor) Report(ctx context.Context) {
 		profile.Waiting.report(profile.Name, m.pods, m.surveys)
 		table := profile.Pools()
 		reportSource(profile)
-		usage := m.usage(table)
+		if t := m.tallies[profile.Name]; t == nil || t.table != table {
+			m.tallies[profile.Name] = newTally(table, m.surveys)
+		}
+		usage := m.tallies[profile.Name].byPool()
 		m.reportPools(profile, usage)
 		if profile.Live != nil && !statusWritten {
 			writeStatus(ctx, profile.Live, table, usage)

@@ -18,39 +18,6 @@ import (
 	"hostports.dev/scheduler/pkg/pools"
 )
 
-// usage is one pool's use, summed over the nodes that offer it.
-type usage struct {
-	nodes, capacity int
-	usedInAny       int
-	used, exhausted [podports.NumProtocols]int
-}
-
-// usage returns the use of each serving pool.
-func (m *Monitor) usage(table *pools.Table) map[string]usage {
-	byPool := map[string]usage{}
-	for _, pool := range table.Serving() {
-		var u usage
-		for _, node := range m.surveys {
-			offered, ok := node.Offered(pool)
-			if !ok {
-				continue
-			}
-			capacity := offered.Len()
-			u.nodes++
-			u.capacity += capacity
-			u.usedInAny += offered.IntersectLen(node.Held(podports.AllProtocols))
-			for p := range podports.NumProtocols {
-				used := offered.IntersectLen(node.Held(1 << p))
-				if u.used[p] += used; used == capacity {
-					u.exhausted[p]++
-				}
-			}
-		}
-		byPool[pool.Name] = u
-	}
-	return byPool
-}
-
 // reportSource says whether the profile's pools can be read, and if not, why.
 func reportSource(profile Profile) {
 	var err error

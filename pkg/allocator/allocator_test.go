@@ -178,8 +178,27 @@ func TestSummary(t *testing.T) {
 			t.Errorf("%v needs the full check on a roomy node, or fits the zero Glance", p.Annotations)
 		}
 	}
+	narrowed := node(map[string]string{nodeconfig.PoolPrefix + "default": "7100-7199"}).Glance()
+	if !narrowed.SurelyFits(demand(pod("udp,count=100"), r)) || narrowed.SurelyFits(demand(pod("udp,count=101"), r)) {
+		t.Error("the summary of a node that narrows the pool to 100 ports does not take exactly 100")
+	}
 	if empty.SurelyFits(demand(pod("tcp,pool=gold"), r)) {
 		t.Error("a pool's node selector is ignored")
+	}
+}
+
+func TestEachPoolsSelectorIsRead(t *testing.T) {
+	n := allocator.NewNode(nodeconfig.New(&v1.Node{
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"tier": "gold"}},
+		Status:     v1.NodeStatus{Addresses: []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "192.0.2.1"}}},
+	}), nil)
+	for _, tier := range []string{"gold", "silver", "gold"} {
+		r := rules("1")
+		r.Pools, _ = pools.FromConfig([]config.Pool{{Name: "default", PoolSpec: v1alpha1.PoolSpec{Ports: "1-9", NodeSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"tier": tier}}}}})
+		d := demand(pod("udp"), r)
+		if first, second := n.Fit(d, nil), n.Fit(d, nil); first != second || (first == nil) != (tier == "gold") {
+			t.Errorf("a pool for %s nodes gets %v, and then %v", tier, first, second)
+		}
 	}
 }
 

@@ -31,6 +31,7 @@ type Demand struct {
 	fixed     []fixedPort // static ports, and requests for an exact number
 	taken     holdingSet  // the same, as a set
 	summary   summary     // of the same, and of the address preference
+	exact     portset.Set // the ports of the requests for an exact number
 	pools     []poolDemand
 	transient []podports.Holding
 	podKey    string
@@ -53,7 +54,9 @@ type poolDemand struct {
 	*pools.Pool
 	wants                                []want // largest first
 	exhausted, notOffered, badAnnotation *Refusal
-	slack, wastePerRun                   int // see measure
+	// See measure for these.
+	line              portset.Range
+	need, wastePerRun int
 }
 
 // want is a request whose number is still to be chosen.
@@ -145,6 +148,7 @@ func (d *Demand) addRequest(i int, rules Rules) *Refusal {
 		return refuse(InvalidRequest, fmt.Sprintf("annotation %s: %s collides with another port of this pod: change one", annotation(r), exact))
 	}
 	d.addFixed(exact, r.Pool, "")
+	d.exact = d.exact.Union(portset.New(exact.Ports))
 	return nil
 }
 

@@ -161,11 +161,19 @@ func TestFitAgreesWithChooseInLargerPools(t *testing.T) {
 		if static := rapid.IntRange(245, end+20).Draw(t, "static"); static > 250 {
 			withStatic(p, int32(static))
 		}
+		if exact := rapid.IntRange(235, end+20).Draw(t, "exact"); exact > 250 {
+			p.Annotations[podports.RequestPrefix+"exact"] = fmt.Sprint("udp,port=", exact)
+		}
+		narrowed := map[string]string{}
+		for _, pool := range rapid.SliceOfN(rapid.SampledFrom([]string{"default", "gold"}), 0, 2).Draw(t, "narrowed") {
+			first := rapid.IntRange(245, end+20).Draw(t, "first")
+			narrowed[nodeconfig.PoolPrefix+pool] = fmt.Sprint(first, "-", rapid.IntRange(first, end+20).Draw(t, "last"))
+		}
 		d, refusal := allocator.NewDemand(p, rules(fmt.Sprint("251-", end+rapid.IntRange(1, 20).Draw(t, "tail"))))
 		if refusal != nil {
 			return
 		}
-		n := node(nil, held...)
+		n := node(narrowed, held...)
 		if _, refusal := n.Choose(d, nil, &allocator.History{}, nil); n.Fit(d, nil) != refusal {
 			t.Fatalf("Fit says %v and Choose %v", n.Fit(d, nil), refusal)
 		}

@@ -6,6 +6,8 @@
 package allocator
 
 import (
+	"sync/atomic"
+
 	"hostports.dev/scheduler/pkg/nodeconfig"
 	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/pkg/pools"
@@ -15,14 +17,16 @@ import (
 // Node is one node's settings and held ports. It is safe for concurrent use.
 type Node struct {
 	summary summary // first, to share a cache line with what comes before a Node
-	Config  *nodeconfig.Config
-	held    holdingSet
+	// selectedBy is the last pool whose node selector matched. It saves reading the labels.
+	selectedBy *atomic.Pointer[pools.Pool]
+	Config     *nodeconfig.Config
+	held       holdingSet
 }
 
 // NewNode indexes the holdings of all the pods on a node. It keeps no reference to
 // the slice. Without a config, only Held and IsFree may be called.
 func NewNode(config *nodeconfig.Config, holdings []podports.Holding) Node {
-	n := Node{Config: config, held: newHoldingSet(holdings)}
+	n := Node{selectedBy: new(atomic.Pointer[pools.Pool]), Config: config, held: newHoldingSet(holdings)}
 	n.summarize()
 	return n
 }

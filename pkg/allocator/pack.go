@@ -3,7 +3,9 @@ package allocator
 import (
 	"cmp"
 	"slices"
+	"sort"
 
+	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/pkg/portset"
 )
 
@@ -51,6 +53,38 @@ func (k *kind) place(from int) int {
 	}
 }
 
+// counts has a number of ports for each protocol.
+type counts [podports.NumProtocols]int32
+
+// supply counts, in one protocol, the ports that some want could take.
+type supply struct {
+	gaps []portset.Range
+	from []int32 // from[i] is the number of ports in gaps[i:]
+}
+
+func newSupply(kinds []kind, protocol int) supply {
+	var usable portset.Set
+	for i := range kinds {
+		if kinds[i].protocols.Has(protocol) {
+			usable = usable.Union(kinds[i].gaps)
+		}
+	}
+	s := supply{usable.Ranges(), make([]int32, len(usable.Ranges())+1)}
+	for i, gap := range slices.Backward(s.gaps) {
+		s.from[i] = s.from[i+1] + int32(gap.Len())
+	}
+	return s
+}
+
+// after returns how many of them are at or after port.
+func (s *supply) after(port int) int32 {
+	i := sort.Search(len(s.gaps), func(i int) bool { return int(s.gaps[i].Last) >= port })
+	if i == len(s.gaps) {
+		return 0
+	}
+	return s.from[i] - int32(max(0, port-int(s.gaps[i].First)))
+}
+
 // packing is its parent with one more want placed.
 type packing struct {
 	parent      *packing
@@ -58,6 +92,7 @@ type packing struct {
 	frontier    frontier
 	selection   uint64 // which wants are placed
 	waste       int    // ports behind the frontier that no want took
+	missing     counts // the ports that the wants still to place add up to
 	left        []int  // by kind, the wants still to place; set once the packing is kept
 }
 
@@ -67,7 +102,8 @@ type packing struct {
 // turn slides left as far as it can. So it is enough to try the orders of the
 // wants, each at its first place after those before it. Packings grow by one want
 // a round. Of those that have placed the same wants, one whose frontier is nowhere
-// behind another's is dropped. If too many remain, the least wasteful go on.
+// behind another's is dropped, and so is one that has skipped more ports than can be
+// spared. If too many remain, the least wasteful go on.
 func pack(kinds []kind) *packing {
 	root := &packing{}
 	rounds, states, weight := 0, 1, uint64(1)
@@ -75,6 +111,15 @@ func pack(kinds []kind) *packing {
 		k := &kinds[i]
 		root.left, k.weight = append(root.left, k.wants), weight
 		rounds, states, weight = rounds+k.wants, min(states*(k.wants+1), wideStates+1), weight*uint64(k.wants+1)
+	}
+	var supplies [podports.NumProtocols]supply
+	for protocol := range supplies {
+		supplies[protocol] = newSupply(kinds, protocol)
+		for i := range kinds {
+			if k := &kinds[i]; k.protocols.Has(protocol) {
+				root.missing[protocol] += int32(k.count * k.wants)
+			}
+		}
 	}
 	width := wideStates
 	if states > wideStates {
@@ -87,8 +132,11 @@ func pack(kinds []kind) *packing {
 		grown = grown[:0]
 		for _, p := range kept {
 			for i := range kinds {
-				if p.left[i] > 0 {
-					grown = append(grown, p.with(kinds, i))
+				if p.left[i] == 0 {
+					continue
+				}
+				if next, ok := p.with(kinds, i, &supplies); ok {
+					grown = append(grown, next)
 				}
 			}
 		}
@@ -99,16 +147,20 @@ func pack(kinds []kind) *packing {
 	return kept[0]
 }
 
-func (p *packing) with(kinds []kind, i int) packing {
+// with places a want of kind i, and reports whether enough ports remain beyond it for the rest.
+func (p *packing) with(kinds []kind, i int, supplies *[podports.NumProtocols]supply) (packing, bool) {
 	k := &kinds[i]
 	first := k.place(p.frontier.start(k.shape))
-	next := packing{parent: p, kind: i, first: first, frontier: p.frontier.after(k.shape, first), selection: p.selection + k.weight, waste: p.waste}
+	missing, waste := p.missing, p.waste
 	for protocol, port := range p.frontier {
 		if k.protocols.Has(protocol) {
-			next.waste += first - port
+			waste += first - port
+			if missing[protocol] -= int32(k.count); missing[protocol] > supplies[protocol].after(first+k.count) {
+				return packing{}, false
+			}
 		}
 	}
-	return next
+	return packing{parent: p, kind: i, first: first, frontier: p.frontier.after(k.shape, first), selection: p.selection + k.weight, waste: waste, missing: missing}, true
 }
 
 // best returns up to width of the packings that can still be completed.

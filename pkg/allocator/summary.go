@@ -2,6 +2,7 @@ package allocator
 
 import (
 	"math"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -10,15 +11,16 @@ import (
 )
 
 // Glance sums a node up in less than a cache line. It can prove that a demand fits, but never
-// that it does not. Tight nodes and those that narrow a pool need the full check, as does the zero value.
+// that it does not. Tight nodes need the full check, as does the zero value.
 //
 // Deprecated: It is a shortcut for the scheduler's cache. Use [Node.Fit], which takes it too.
 type Glance struct {
-	residues     residues // of the ports that are held or closed
-	ports, runs  int32    // upper bounds on how many those are, and on how many ranges they form
+	residues     residues      // of the ports that are held or closed
+	ports, runs  int32         // upper bounds on how many those are, and on how many ranges they form
+	window       portset.Range // the longest range that none of the node's annotations narrows a pool away from
 	addressTypes uint8
 	forwarding   bool
-	usable       bool // no annotation is unreadable, and none narrows a pool
+	usable       bool // no annotation is unreadable
 }
 
 type summary = Glance
@@ -57,29 +59,40 @@ func addressTypes(has func(v1.NodeAddressType) bool) (bits uint8) {
 	return bits
 }
 
+var everyPort = portset.Set{}.Complement()
+
+func longest(set portset.Set) portset.Range {
+	return slices.MaxFunc(set.Ranges(), func(a, b portset.Range) int { return a.Len() - b.Len() })
+}
+
 func (n *Node) summarize() {
 	c, s := n.Config, &n.summary
-	if c == nil || c.Reserved.Err != nil || c.Listening.Err != nil || c.AddressErr != nil || len(c.Excluded) > 0 {
+	if c == nil || c.Reserved.Err != nil || c.Listening.Err != nil || c.AddressErr != nil {
 		return
 	}
-	s.usable, s.forwarding = true, c.Forwarding
+	window := everyPort
+	for _, excluded := range c.Excluded {
+		window = window.Subtract(excluded.Set) // an unreadable annotation excludes every port
+	}
+	if window.IsEmpty() {
+		return
+	}
+	s.usable, s.forwarding, s.window = true, c.Forwarding, longest(window)
 	s.addressTypes = addressTypes(func(kind v1.NodeAddressType) bool { return c.HasAddress([]v1.NodeAddressType{kind}) })
 	s.add(n.held.protocolSets[:]...)
 	s.add(c.Reserved.Set, c.Listening.Set)
 }
 
-// measure works out how much may be in the way of p's wants before they might not
-// fit. Lined up in the pool's longest range, each want takes at most its count and
-// its alignment, and each run in the way wastes at most a gap too short for one.
+// measure works out how many ports p's wants need at most. Lined up in the pool's longest
+// range, each takes its count and its alignment, and each run in the way wastes at most
+// a gap too short for one.
 func (p *poolDemand) measure(own *summary) {
-	for _, r := range p.Ports.Ranges() {
-		p.slack = max(p.slack, r.Len())
-	}
+	p.line = longest(p.Ports)
 	for _, w := range p.wants {
-		p.slack -= w.count + w.align - 1
+		p.need += w.count + w.align - 1
 		p.wastePerRun = max(p.wastePerRun, w.count+w.align-2)
 	}
-	p.slack -= p.cost(own)
+	p.need += p.cost(own)
 }
 
 func (p *poolDemand) cost(s *summary) int { return int(s.ports) + int(s.runs)*p.wastePerRun }
@@ -96,8 +109,11 @@ func (s *Glance) SurelyFits(d *Demand) bool { return !d.selectsNodes && s.hasRoo
 
 func (n *Node) surelyFits(d *Demand) bool {
 	for i := range d.pools {
-		if p := &d.pools[i]; p.HasNodeSelector() && !p.SelectsNode(n.Config.Labels) {
-			return false
+		if p := &d.pools[i]; p.HasNodeSelector() && n.selectedBy.Load() != p.Pool {
+			if !p.SelectsNode(n.Config.Labels) {
+				return false
+			}
+			n.selectedBy.Store(p.Pool)
 		}
 	}
 	return n.summary.hasRoom(d)
@@ -114,9 +130,10 @@ func (s *summary) hasRoom(d *Demand) bool {
 		return false
 	}
 	for i := range d.pools {
-		if p := &d.pools[i]; p.cost(s) > p.slack {
+		if p := &d.pools[i]; p.need+p.cost(s) > int(min(p.line.Last, s.window.Last))-int(max(p.line.First, s.window.First))+1 {
 			return false
 		}
 	}
-	return true
+	exact := d.exact.Ranges()
+	return len(exact) == 0 || exact[0].First >= s.window.First && exact[len(exact)-1].Last <= s.window.Last
 }

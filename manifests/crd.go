@@ -6,3 +6,8 @@ import _ "embed" // for go:embed
 //
 //go:embed chart/files/hostports.dev_hostportpools.yaml
 var CRD []byte
+
+// SummaryCRD is the CustomResourceDefinition of HostPortPoolSummary.
+//
+//go:embed chart/files/hostports.dev_hostportpoolsummaries.yaml
+var SummaryCRD []byte

@@ -13,22 +13,41 @@ import (
 // Pools reads and writes HostPortPool objects.
 type Pools = gentype.ClientWithList[*v1alpha1.HostPortPool, *v1alpha1.HostPortPoolList]
 
-// NewPools returns a client that speaks JSON whatever config prefers, since
-// custom resources are not served as protobuf.
+// Summaries reads and writes the HostPortPoolSummary.
+type Summaries = gentype.Client[*v1alpha1.HostPortPoolSummary]
+
+// NewPools returns a client for pools.
 func NewPools(config *rest.Config) (*Pools, error) {
+	client, codec, err := connect(config)
+	if err != nil {
+		return nil, err
+	}
+	return gentype.NewClientWithList(v1alpha1.HostPortPools.Resource, client, codec, "",
+		func() *v1alpha1.HostPortPool { return &v1alpha1.HostPortPool{} },
+		func() *v1alpha1.HostPortPoolList { return &v1alpha1.HostPortPoolList{} }), nil
+}
+
+// NewSummaries returns a client for the summary.
+func NewSummaries(config *rest.Config) (*Summaries, error) {
+	client, codec, err := connect(config)
+	if err != nil {
+		return nil, err
+	}
+	return gentype.NewClient(v1alpha1.HostPortPoolSummaries.Resource, client, codec, "",
+		func() *v1alpha1.HostPortPoolSummary { return &v1alpha1.HostPortPoolSummary{} }), nil
+}
+
+// connect returns a client that speaks JSON whatever config prefers, since
+// custom resources are not served as protobuf.
+func connect(config *rest.Config) (rest.Interface, runtime.ParameterCodec, error) {
 	scheme := runtime.NewScheme()
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	config = rest.CopyConfig(config)
 	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.SchemeGroupVersion
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientFor(rest.AddUserAgent(config, "pools"))
-	if err != nil {
-		return nil, err
-	}
-	return gentype.NewClientWithList(v1alpha1.HostPortPools.Resource, client, runtime.NewParameterCodec(scheme), "",
-		func() *v1alpha1.HostPortPool { return &v1alpha1.HostPortPool{} },
-		func() *v1alpha1.HostPortPoolList { return &v1alpha1.HostPortPoolList{} }), nil
+	return client, runtime.NewParameterCodec(scheme), err
 }

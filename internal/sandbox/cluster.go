@@ -76,7 +76,7 @@ func (c *cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.say("Registering three nodes. No containers run: the sandbox reports each bound pod as ready.")
-	for _, manifest := range [][]byte{manifests.CRD, clusterManifest} {
+	for _, manifest := range [][]byte{manifests.SummaryCRD, manifests.CRD, clusterManifest} {
 		if _, err := c.create(ctx, manifest); err != nil {
 			return err
 		}

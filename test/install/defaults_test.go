@@ -91,3 +91,35 @@ func TestALargePodIsWithinTheCostLimit(t *testing.T) {
 		t.Errorf("%d variables, want %d", got, want)
 	}
 }
+
+// The two lists of containers share one mutation, and so one cost limit. Release 0.1.0, where each
+// had its own, admits these pods, and refuses each with one more container in either list.
+func TestLargestPodsOfEarlierReleasesAreAdmitted(t *testing.T) {
+	needMutatingPolicies(t)
+	u, namespace := tenant(t)
+	for _, size := range largestPods {
+		_, err := u.try(t, size.pod(namespace))
+		if err != nil {
+			t.Errorf("%+v: %v", size, err)
+		}
+	}
+}
+
+// podSize has as many init containers as containers, each with variables of its own.
+type podSize struct{ requests, containers, variables int }
+
+var largestPods = []podSize{{64, 0, 0}, {64, 0, 1}, {64, 0, 200}, {8, 0, 1}}
+
+func (s podSize) pod(namespace string) *v1.Pod {
+	pod := testenv.Pod(namespace, "p", manyRequests(s.requests, longestValue)...)
+	var own []v1.EnvVar
+	for i := range s.variables {
+		own = append(own, v1.EnvVar{Name: fmt.Sprint("V", i)})
+	}
+	pod.Spec.Containers = nil
+	for i := range s.containers {
+		pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: fmt.Sprint("c", i), Image: "i", Env: own})
+		pod.Spec.InitContainers = append(pod.Spec.InitContainers, v1.Container{Name: fmt.Sprint("i", i), Image: "i", Env: own})
+	}
+	return pod
+}

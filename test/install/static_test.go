@@ -2,6 +2,7 @@ package install
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -25,6 +26,16 @@ func addPool(t *testing.T, c *testenv.Cluster, name, ports string) {
 	t.Cleanup(func() {
 		testenv.Must(t, dynamic.NewForConfigOrDie(c.Config).Resource(v1alpha1.HostPortPools).Delete(context.Background(), name, metav1.DeleteOptions{}))
 	})
+}
+
+// startLeader starts a scheduler that leads at once. The policy on static ports needs one to summarize the pools.
+func startLeader(t *testing.T, c *testenv.Cluster) *replica {
+	t.Helper()
+	removeLease(t, c)
+	_, err := c.Client.CoordinationV1().Leases(testenv.ChartNamespace).Create(t.Context(), testenv.ReleasedLease(release), metav1.CreateOptions{})
+	testenv.Must(t, err)
+	t.Cleanup(func() { removeLease(t, c) })
+	return startReplica(t, c)
 }
 
 // staticPod returns a pod of the default scheduler with a static host port.
@@ -51,6 +62,7 @@ func (u *user) awaitWarning(t *testing.T, pod *v1.Pod, want string) {
 
 func TestStaticPortInsideAPoolDrawsAWarning(t *testing.T) {
 	u, namespace := tenant(t)
+	startLeader(t, shared)
 	addPool(t, shared, "media", " 10000 - 10009, 016000,")
 	addPool(t, shared, "tools", "9000")
 	u.awaitWarning(t, staticPod(namespace, 9000), "host port 9000 is inside the pool tools")
@@ -88,10 +100,42 @@ func TestStaticPortInsideAPoolDrawsAWarning(t *testing.T) {
 	mirror := changed(staticPod(namespace, 10000), func(s *v1.PodSpec) { s.NodeName = "n" })
 	as(shared, alice, "system:nodes").awaitWarning(t, mirror, "")
 
-	const notReady = `{"status":{"conditions":[{"type":"Ready","status":"False","reason":"Overlaps","message":"","lastTransitionTime":"2000-01-01T00:00:00Z"}]}}`
-	_, err := dynamic.NewForConfigOrDie(shared.Config).Resource(v1alpha1.HostPortPools).Patch(t.Context(), "tools", types.MergePatchType, []byte(notReady), metav1.PatchOptions{}, "status")
+	// A pool that overlaps an older one does not serve.
+	addPool(t, shared, "wider", "9000-9001")
+	addPool(t, shared, "youngest", "9002")
+	u.awaitWarning(t, staticPod(namespace, 9002), "the pool youngest")
+	u.awaitWarning(t, staticPod(namespace, 9001), "")
+}
+
+func TestSummaryFollowsThePoolsAndOutlastsTheScheduler(t *testing.T) {
+	u, namespace := tenant(t)
+	leader := startLeader(t, shared)
+	addPool(t, shared, "moving", "8000")
+	u.awaitWarning(t, staticPod(namespace, 8000), "the pool moving")
+	custom := dynamic.NewForConfigOrDie(shared.Config)
+	_, err := custom.Resource(v1alpha1.HostPortPools).Patch(t.Context(), "moving", types.MergePatchType, []byte(`{"spec":{"ports":"8001"}}`), metav1.PatchOptions{})
 	testenv.Must(t, err)
-	u.awaitWarning(t, staticPod(namespace, 9000), "")
+	u.awaitWarning(t, staticPod(namespace, 8001), "the pool moving")
+	u.awaitWarning(t, staticPod(namespace, 8000), "")
+
+	summaries := custom.Resource(v1alpha1.HostPortPoolSummaries)
+	_, err = summaries.Patch(t.Context(), "cluster", types.MergePatchType, []byte(`{"pools":null}`), metav1.PatchOptions{})
+	testenv.Must(t, err)
+	restored := func() error {
+		summary, err := summaries.Get(t.Context(), "cluster", metav1.GetOptions{})
+		if err == nil && summary.Object["pools"] == nil {
+			return errors.New("the summary has no pools")
+		}
+		return err
+	}
+	testenv.Eventually(t, restored)
+	testenv.Must(t, summaries.Delete(t.Context(), "cluster", metav1.DeleteOptions{}))
+	testenv.Eventually(t, restored)
+
+	leader.Stop()
+	u.awaitWarning(t, staticPod(namespace, 8001), "the pool moving")
+	testenv.Must(t, summaries.Delete(t.Context(), "cluster", metav1.DeleteOptions{}))
+	u.awaitWarning(t, staticPod(namespace, 8001), "")
 }
 
 // everyNth returns count numbers from first on, with step between them.
@@ -128,12 +172,24 @@ func withHostPorts(namespace string, perContainer int, ports ...[]int) *v1.Pod {
 	return pod
 }
 
+// mostPorts returns a pod with nearly as many ports as the policies check, all below 10000 but the last.
+func mostPorts(namespace string, last int) *v1.Pod {
+	pod := withHostPorts(namespace, 200, slices.Repeat(everyNth(1, 1, 9800), 5), []int{last})
+	for i, container := range pod.Spec.Containers {
+		for j := range container.Ports {
+			container.Ports[j].HostIP = fmt.Sprint("::", i)
+		}
+	}
+	return pod
+}
+
 // The policy that reads pools lets a pod through on any error, and passing CEL's cost limit is one.
 func TestDenyHoldsForPodsWithManyPorts(t *testing.T) {
 	c := testenv.New(t, server())
 	testenv.Must(t, applyYAML(t.Context(), c, users))
 	testenv.Must(t, helmInstall(c, "--set=policies.staticPorts.action=Deny"))
 	u, namespace := as(c, alice), c.Namespace(t, nil)
+	startLeader(t, c)
 
 	const all = 1 << 16
 	pod := func(ports ...[]int) *v1.Pod { return withHostPorts(namespace, all, ports...) }
@@ -159,6 +215,7 @@ func TestDenyHoldsForPodsWithManyPorts(t *testing.T) {
 		}},
 		{twenty + "," + twenty + ",40000-65535,50000-60000", map[string]staticCase{
 			"none in overlapping ranges": {pod(between), ""},
+			"the most ports, the last inside": {mostPorts(namespace, 65535), "host port 65535 is inside the pool"},
 			"the last port":              {pod(between, []int{65535}), "host port 65535 is inside the pool"},
 		}},
 	} {

@@ -70,3 +70,30 @@ func TestUnreadableRecordsKeepTheirPorts(t *testing.T) {
 		t.Errorf("the event says %q", got)
 	}
 }
+
+func TestTakeoverWritesAWaitingPodOnceAndKeepsItsReason(t *testing.T) {
+	e := newEnv(t)
+	e.node("n1", nil)
+	stop := e.schedule(poolConfig("7000"))
+	e.binds(e.pod("holder", "p: tcp"))
+	waiting := e.waits(e.pod("waiting", "p: tcp"), exhausted)
+	stop()
+	writes, err := cluster.Client.CoreV1().Pods(e.namespace).Watch(t.Context(), metav1.ListOptions{ResourceVersion: waiting.ResourceVersion, FieldSelector: "metadata.name=waiting"})
+	e.must(err)
+	defer writes.Stop()
+
+	e.schedule(poolConfig("7000"))
+	e.binds(e.pod("behind-it"))
+	cluster.Delete(t, waiting)
+	var got []string
+	for event := range writes.ResultChan() {
+		if pod := event.Object.(*v1.Pod); pod.DeletionTimestamp == nil && event.Type == watch.Modified {
+			got = append(got, pod.Status.Conditions[0].Reason+": "+testenv.WhyPending(pod))
+		} else {
+			break
+		}
+	}
+	if want := "Unschedulable: " + testenv.WhyPending(waiting); len(got) != 1 || got[0] != want {
+		t.Errorf("the pod was written with %q, want once with %q", got, want)
+	}
+}

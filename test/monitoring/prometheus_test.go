@@ -42,7 +42,7 @@ func TestPrometheus(t *testing.T) {
 
 	t.Log("No replica leads, because something else holds the lease.")
 	r.apply(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: hostport-scheduler, namespace: kube-system}, spec: {holderIdentity: other, leaseDurationSeconds: 3600}}`)
-	leader := r.startScheduler(leaderPort)
+	leader := r.RunInstalledScheduler(t, "--secure-port="+leaderPort)
 	awaitData(t, `hostports_clashes{instance="leader"}`)
 	awaitAlerts(t, "HostPortSchedulerHasNoLeader")
 
@@ -52,7 +52,7 @@ func TestPrometheus(t *testing.T) {
 	pod := testenv.Pod(namespace, "forwarded", "game: 7777/udp")
 	pod.Spec.HostNetwork = false
 	r.Bound(t, r.Create(t, pod))
-	r.startScheduler(standbyPort)
+	r.RunInstalledScheduler(t, "--secure-port="+standbyPort)
 	_, err = r.Client.CoreV1().Pods(namespace).Patch(t.Context(), pod.Name, types.MergePatchType, []byte(`{"status":{"podIP":"10.0.0.2","podIPs":[{"ip":"10.0.0.2"}]}}`), metav1.PatchOptions{}, "status")
 	testenv.Must(t, err)
 	awaitData(t, `hostports_agent_forwarded_ports{protocol="UDP"} == 1`)
@@ -73,8 +73,11 @@ func TestPrometheus(t *testing.T) {
 	awaitAlerts(t, "HostPortBindsFailing")
 	r.Delete(t, refused)
 
-	t.Log("The CRD is deleted.")
-	testenv.Must(t, r.Client.Discovery().RESTClient().Delete().AbsPath("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/hostportpools.hostports.dev").Do(t.Context()).Error())
+	t.Log("The CRDs are deleted.")
+	crds := "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+	testenv.Must(t, r.Client.Discovery().RESTClient().Delete().AbsPath(crds, "hostportpoolsummaries.hostports.dev").Do(t.Context()).Error())
+	awaitData(t, `ALERTS{alertname="HostPortPoolSummaryStale"}`)
+	testenv.Must(t, r.Client.Discovery().RESTClient().Delete().AbsPath(crds, "hostportpools.hostports.dev").Do(t.Context()).Error())
 	r.Create(t, testenv.Pod(namespace, "waiting", "game: udp"))
 	awaitData(t, `ALERTS{alertname="HostPortPoolSourceFailing", reason="no_crd"}`)
 	awaitData(t, `ALERTS{alertname="HostPortPodsWaiting", reason="pools_unavailable"}`)

@@ -14,10 +14,8 @@ import (
 	"strings"
 	"testing"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"hostports.dev/scheduler/internal/controlplane"
 	"hostports.dev/scheduler/test/testenv"
@@ -67,15 +65,9 @@ func newRig(t *testing.T) rig {
 	testenv.Must(t, err)
 
 	config := filepath.Join(t.TempDir(), "prometheus.yaml")
-	testenv.Must(t, os.WriteFile(config, fmt.Appendf(nil, prometheusConfig, alertsFile, r.token("prometheus")), 0o600))
+	testenv.Must(t, os.WriteFile(config, fmt.Appendf(nil, prometheusConfig, alertsFile, r.Token(t, testenv.ChartNamespace, "prometheus")), 0o600))
 	r.start(testenv.Program(t, "prometheus"), "--config.file="+config, "--storage.tsdb.path="+t.TempDir(), "--web.listen-address="+prometheusAddress)
 	return r
-}
-
-func (r rig) token(account string) string {
-	request, err := r.Client.CoreV1().ServiceAccounts(testenv.ChartNamespace).CreateToken(r.t.Context(), account, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	testenv.Must(r.t, err)
-	return request.Status.Token
 }
 
 func (r rig) start(program controlplane.Command, args ...string) *controlplane.Process {
@@ -87,17 +79,6 @@ func (r rig) start(program controlplane.Command, args ...string) *controlplane.P
 		}
 	})
 	return process
-}
-
-// startScheduler runs a replica with the chart's configuration and ServiceAccount.
-func (r rig) startScheduler(port string) *controlplane.Process {
-	files, err := r.Client.CoreV1().ConfigMaps(testenv.ChartNamespace).Get(r.t.Context(), release, metav1.GetOptions{})
-	testenv.Must(r.t, err)
-	config, kubeconfig := rest.CopyConfig(r.Config), filepath.Join(r.t.TempDir(), "kubeconfig")
-	config.BearerToken = r.token(release)
-	testenv.Must(r.t, controlplane.WriteKubeconfig(config, kubeconfig))
-	return testenv.RunScheduler(r.t, testenv.Program(r.t, "scheduler"), kubeconfig, files.Data["config.yaml"],
-		"--secure-port="+port, "--authentication-kubeconfig="+kubeconfig, "--authorization-kubeconfig="+kubeconfig)
 }
 
 func (r rig) startAgent() *controlplane.Process {

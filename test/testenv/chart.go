@@ -116,7 +116,7 @@ func InstallCRD(ctx context.Context, config *rest.Config) error {
 func AwaitCRD(ctx context.Context, config *rest.Config) error {
 	client := discovery.NewDiscoveryClientForConfigOrDie(config)
 	return wait.PollUntilContextTimeout(ctx, 25*time.Millisecond, Patience, true, func(context.Context) (bool, error) {
-		_, err := client.ServerResourcesForGroupVersion(v1alpha1.SchemeGroupVersion.String())
-		return err == nil, nil
+		served, err := client.ServerResourcesForGroupVersion(v1alpha1.SchemeGroupVersion.String())
+		return err == nil && slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == v1alpha1.HostPortPools.Resource }), nil
 	})
 }

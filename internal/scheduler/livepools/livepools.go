@@ -1,5 +1,5 @@
 // Package livepools owns the scheduler's side of HostPortPool objects: watching
-// them, and writing their status.
+// them, and writing their status and their summary.
 //
 // Pools decide who may have which ports, so their loss must open nothing. While
 // they cannot be read no pool serves, and only pods with requests wait.
@@ -34,7 +34,10 @@ const retryPeriod = 2 * time.Second
 type Source struct {
 	*state
 	client *client.Pools
+	summaries *client.Summaries
 	crd    *crdReader
+	// unsummarized has a value if the pools have changed since KeepSummary last read them.
+	unsummarized chan struct{}
 }
 
 // New returns a source that starts with the factory's informers, and so only in
@@ -45,11 +48,19 @@ type Source struct {
 func New(ctx context.Context, config *rest.Config, factory informers.SharedInformerFactory, nodePorts portset.Set, changed func(before, after *pools.Table)) (*Source, error) {
 	config = rest.AddUserAgent(rest.CopyConfig(config), "pools")
 	poolClient, poolErr := client.NewPools(config)
+	summaries, summaryErr := client.NewSummaries(config)
 	crd, crdErr := newCRDReader(config)
-	if err := errors.Join(poolErr, crdErr); err != nil {
+	if err := errors.Join(poolErr, summaryErr, crdErr); err != nil {
 		return nil, err
 	}
-	s := &Source{state: newState(klog.FromContext(ctx), nodePorts, changed), client: poolClient, crd: crd}
+	s := &Source{client: poolClient, summaries: summaries, crd: crd, unsummarized: make(chan struct{}, 1)}
+	s.state = newState(klog.FromContext(ctx), nodePorts, func(before, after *pools.Table) {
+		select {
+		case s.unsummarized <- struct{}{}:
+		default:
+		}
+		changed(before, after)
+	})
 	started := factory.Core().V1().Namespaces().Informer().HasSynced
 	go func() {
 		if cache.WaitForCacheSync(ctx.Done(), started) {

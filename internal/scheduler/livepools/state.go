@@ -81,6 +81,17 @@ func (s *state) Objects() []*v1alpha1.HostPortPool {
 	return s.objects
 }
 
+// servingObjects returns the serving pools other than the built-in one, and false while the pools cannot be read.
+func (s *state) servingObjects() ([]*pools.Pool, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	table := s.table
+	if !s.builtInReplaced {
+		table = table.Without(config.DefaultPool().Name)
+	}
+	return table.Serving(), table.Err() == nil
+}
+
 // Err returns the error of the last attempt to read the pools.
 func (s *state) Err() error {
 	s.mu.Lock()

@@ -24,6 +24,9 @@ var (
 	UnassignedPods     = gauge("unassigned_pods", "Bound pods that request host ports and were assigned none.")
 )
 
+// PoolSummaryStale is set by the leader, and is 0 in a standby.
+var PoolSummaryStale = gauge("pool_summary_stale", "1 if the last attempt to bring the HostPortPoolSummary up to date failed.")
+
 // Metrics of the scheduling path.
 var (
 	Assignments    = counterVec("assignments_total", "Requests answered by a committed bind.", "profile", "pool")
@@ -34,7 +37,7 @@ var (
 // Register adds the metrics to the registry that kube-scheduler serves. It may be called many times.
 var Register = sync.OnceFunc(func() {
 	legacyregistry.MustRegister(PoolSourceFailing, PoolReady, PoolNodes, PoolCapacity, PoolUsed, PoolExhaustedNodes, WaitingPods,
-		Clashes, UnreadableRecords, UnassignedPods, Assignments, Rollbacks, UnsettledBinds)
+		Clashes, UnreadableRecords, UnassignedPods, PoolSummaryStale, Assignments, Rollbacks, UnsettledBinds)
 })
 
 // ForgetPool drops the series of a pool that was deleted.

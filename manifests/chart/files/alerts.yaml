@@ -53,6 +53,12 @@ groups:
         {{ if eq $labels.reason "no_crd" }}the HostPortPool CRD is missing or being deleted, so pods with requests wait.
         {{- else if eq $labels.reason "forbidden" }}it may not list HostPortPool objects, so pods with requests wait.
         {{- else }}the API server returns errors, so it uses those that it last read, if any.{{ end }}
+  - alert: HostPortPoolSummaryStale
+    expr: max(hostports_pool_summary_stale) > 0
+    for: 2m
+    labels: {severity: warning}
+    annotations:
+      summary: The scheduler cannot write the summary of the pools, so admission may let a static port into a pool.
   - alert: HostPortPoolNotReady
     expr: min by (profile, pool) (hostports_pool_ready) == 0
     for: 5m

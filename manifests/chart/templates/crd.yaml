@@ -1,8 +1,13 @@
 {{- /*
-A template, because Helm never upgrades what is under crds/. Uninstalling keeps
-it, since deleting it would delete every pool.
+Templates, because Helm never upgrades what is under crds/. Uninstalling keeps the
+pools' CRD, since deleting it would delete every pool. The scheduler rebuilds the summary.
 */ -}}
-{{- $crd := .Files.Get "files/hostports.dev_hostportpools.yaml" | fromYaml }}
-{{- $_ := set $crd.metadata "labels" (include "hostports.labels" . | fromYaml) }}
+{{- range list "hostportpools" "hostportpoolsummaries" }}
+{{- $crd := $.Files.Get (printf "files/hostports.dev_%s.yaml" .) | fromYaml }}
+{{- $_ := set $crd.metadata "labels" (include "hostports.labels" $ | fromYaml) }}
+{{- if eq . "hostportpools" }}
 {{- $_ := set $crd.metadata.annotations "helm.sh/resource-policy" "keep" }}
-{{- toYaml $crd }}
+{{- end }}
+---
+{{ toYaml $crd }}
+{{- end }}

@@ -1,4 +1,4 @@
-// Package v1alpha1 owns the HostPortPool resource of the hostports.dev API group.
+// Package v1alpha1 owns the resources of the hostports.dev API group.
 //
 // +groupName=hostports.dev
 // +kubebuilder:object:generate=true
@@ -18,7 +18,7 @@ var HostPortPools = SchemeGroupVersion.WithResource("hostportpools")
 
 // AddToScheme registers this package's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(SchemeGroupVersion, &HostPortPool{}, &HostPortPoolList{})
+	scheme.AddKnownTypes(SchemeGroupVersion, &HostPortPool{}, &HostPortPoolList{}, &HostPortPoolSummary{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }

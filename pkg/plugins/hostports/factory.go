@@ -67,6 +67,8 @@ type shared struct {
 	wakeup     *wakeup.Rules
 	// profiles is complete before scheduling starts, and not changed afterwards.
 	profiles map[string]*HostPorts
+	// summarizing is set once a profile keeps the cluster's one HostPortPoolSummary.
+	summarizing bool
 	// scheduling is set by the first PreFilter, before it reads anything.
 	scheduling atomic.Bool
 }
@@ -115,6 +117,10 @@ func (s *shared) addProfile(ctx context.Context, args *config.HostPortsArgs, h h
 			return nil, err
 		}
 		pl.pools, report.Live = live.Table, live
+		if !s.summarizing {
+			s.summarizing = true
+			go live.KeepSummary(ctx, s.informers.Core().V1().Pods().Informer().HasSynced)
+		}
 	} else {
 		table, err := pools.FromConfig(args.Pools)
 		if err != nil {

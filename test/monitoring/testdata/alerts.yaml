@@ -60,6 +60,8 @@ tests:
   - {series: 'hostports_unreadable_records{job="hostport-scheduler", instance="standby"}', values: 0x40}
   - {series: 'hostports_unassigned_pods{job="hostport-scheduler", instance="leader"}', values: 0x19 1x20}
   - {series: 'hostports_unassigned_pods{job="hostport-scheduler", instance="standby"}', values: 0x40}
+  - {series: 'hostports_pool_summary_stale{job="hostport-scheduler", instance="leader"}', values: 0x9 1 0x8 1x20}
+  - {series: 'hostports_pool_summary_stale{job="hostport-scheduler", instance="standby"}', values: 0x40}
   - {series: 'hostports_unsettled_binds{job="hostport-scheduler", instance="leader"}', values: 0x9 3 3 0x7 1x20}
   - {series: 'hostports_unsettled_binds{job="hostport-scheduler", instance="standby"}', values: 0x40}
   - {series: 'hostports_waiting_pods{job="hostport-scheduler", instance="leader", profile="p", reason="pool_exhausted"}', values: _ 0x18 3x20}
@@ -71,6 +73,12 @@ tests:
     exp_alerts:
     - exp_labels: {severity: critical}
       exp_annotations: {summary: Two pods on one node hold the same host port. The HostPortClash events name them.}
+  - {alertname: HostPortPoolSummaryStale, eval_time: 21m}
+  - alertname: HostPortPoolSummaryStale
+    eval_time: 22m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: "The scheduler cannot write the summary of the pools, so admission may let a static port into a pool."}
   - {alertname: HostPortBindUnsettled, eval_time: 24m}
   - alertname: HostPortBindUnsettled
     eval_time: 25m

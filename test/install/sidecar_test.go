@@ -1,0 +1,79 @@
+package install
+
+import (
+	"context"
+	"encoding/json"
+	"encoding/pem"
+	"errors"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hostports.dev/scheduler/test/testenv"
+)
+
+// injectSidecars has a webhook add a container to each new pod in the namespace.
+func injectSidecars(t *testing.T, namespace string) {
+	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		var review admissionv1.AdmissionReview
+		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
+			t.Error(err)
+			return
+		}
+		review.Response = &admissionv1.AdmissionResponse{
+			UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch),
+			Patch: []byte(`[{"op":"add","path":"/spec/containers/-","value":{"name":"sidecar","image":"i"}}]`),
+		}
+		if err := json.NewEncoder(w).Encode(review); err != nil {
+			t.Error(err)
+		}
+	}))
+	t.Cleanup(server.Close)
+	webhooks := shared.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
+	_, err := webhooks.Create(t.Context(), &registrationv1.MutatingWebhookConfiguration{
+		ObjectMeta: metav1.ObjectMeta{Name: namespace},
+		Webhooks: []registrationv1.MutatingWebhook{{
+			Name: "sidecar.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
+			ClientConfig:      registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})},
+			NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{v1.LabelMetadataName: namespace}},
+			Rules: []registrationv1.RuleWithOperations{{
+				Operations: []registrationv1.OperationType{registrationv1.Create},
+				Rule:       registrationv1.Rule{APIGroups: []string{""}, APIVersions: []string{"v1"}, Resources: []string{"pods"}},
+			}},
+		}},
+	}, metav1.CreateOptions{})
+	testenv.Must(t, err)
+	t.Cleanup(func() { testenv.Must(t, webhooks.Delete(context.Background(), namespace, metav1.DeleteOptions{})) })
+}
+
+// The policy skips its second run where nothing is missing. A copy of an admitted pod lacks nothing in the first.
+func TestInjectedSidecarGetsTheVariables(t *testing.T) {
+	needMutatingPolicies(t)
+	u, namespace := tenant(t)
+	fresh := testenv.Pod(namespace, "p", "rtp: udp,count=2")
+	admitted, err := u.try(t, fresh)
+	testenv.Must(t, err)
+	if admitted.Status.Reason != "" || admitted.Status.Phase != v1.PodPending {
+		t.Errorf("the policy's mark stays in the status: %+v", admitted.Status)
+	}
+
+	injectSidecars(t, namespace)
+	for _, pod := range []*v1.Pod{fresh, changed(fresh.DeepCopy(), func(s *v1.PodSpec) { *s = admitted.Spec })} {
+		var got *v1.Pod
+		testenv.Eventually(t, func() (err error) {
+			if got, err = u.try(t, pod); err == nil && len(got.Spec.Containers) == 1 {
+				return errors.New("the webhook is not in effect")
+			}
+			return err
+		})
+		if diff := cmp.Diff(admitted.Spec.Containers[0].Env, got.Spec.Containers[1].Env); diff != "" {
+			t.Errorf("the sidecar's variables (-want +got):\n%s", diff)
+		}
+	}
+}

@@ -1,44 +1,32 @@
-.PHONY: bench bench-plugin bench-throughput bench-processes bench-report fuzz test-race
+.PHONY: bench fuzz test-race
 
 REPEATS ?= 5
-THROUGHPUT_NODES ?= 500 5000
-WORKLOADS ?= BasicStock,BasicDynamic PortlessStock,PortlessOurs AnnotatedStock,AnnotatedDynamic \
-	NearlyFullStock,NearlyFullDynamic PreemptionStock,PreemptionDynamic
-# Nodes, of 30 pods each, in the cluster that a start is timed on.
-START_NODES ?= 5000
-START_REPEATS ?= 30
+# More flags for the benchmarks on whole clusters, such as -profiles=/tmp.
+BENCH_FLAGS ?=
 BENCH := $(CURDIR)/bin/bench
+BENCH_RESULTS := $(patsubst %,$(BENCH)/%.txt,Plugin Bind Bystander Preemption Waiting Packing Takeover Idle Writes Stranded)
+BENCH_SOURCES := $(shell find cmd internal pkg manifests/chart test/perf test/testenv -type f) go.mod
 
-bench: bench-plugin bench-throughput bench-processes bench-report ## Measure beside the stock scheduler (about 90 minutes), and rewrite the figures in docs/
+bench: $(BENCH_RESULTS) ## Measure beside a stock cluster, and rewrite the figures in docs/ (Linux; resumes if interrupted)
+	go -C hack/tools run ./benchreport -docs $(CURDIR)/docs $^
+
+# Measures one part again, as in "make bench-Bind".
+bench-%: FORCE
+	rm -f $(BENCH)/$*.txt && $(MAKE) $(BENCH)/$*.txt && cat $(BENCH)/$*.txt
+
+# A result gets its name once it is whole, and lasts until the source changes.
+$(BENCH)/%.txt: $(BENCH_SOURCES)
+	@mkdir -p $(BENCH)
+	go test -vet=off -tags perf -timeout 40m -run '^$$' -bench '^Benchmark$*$$' -benchtime 1x ./test/perf -repeats $(REPEATS) $(BENCH_FLAGS) >$@.part || { cat $@.part; exit 1; }
+	mv $@.part $@
 
 # Each repeat runs every variant once, so a ratio compares neighbours in time.
-bench-plugin:
-	mkdir -p $(BENCH)
+$(BENCH)/Plugin.txt: $(BENCH_SOURCES)
+	@mkdir -p $(BENCH)
 	for i in $$(seq $(REPEATS)); do \
 		go test -vet=off -p 1 -run '^$$' -bench . -benchtime 500ms ./pkg/allocator ./pkg/plugins/hostports || exit; \
-	done >$(BENCH)/plugin.txt
-
-# The two of a pair run at the same time; workloads.yaml says why. Pairs that are
-# left out of WORKLOADS keep their last results.
-bench-throughput:
-	mkdir -p $(BENCH)/throughput
-	echo $(WORKLOADS) | tr ', ' '\n\n' | xargs -I {} rm -f $(BENCH)/throughput/{}.txt
-	ln -sf "$$(go tool -n go.etcd.io/etcd/server/v3)" $(BENCH)/etcd
-	go test -vet=off -tags perf -c -o $(BENCH)/schedulerperf.test ./test/perf/schedulerperf
-	cd test/perf/schedulerperf && export PATH="$(BENCH):$$PATH" ARTIFACTS=$(BENCH)/throughput && \
-	for i in $$(seq $(REPEATS)); do for nodes in $(THROUGHPUT_NODES); do for pair in $(WORKLOADS); do \
-		echo $$pair | tr , '\n' | xargs -P 2 -I {} sh -c \
-			"$(BENCH)/schedulerperf.test -test.run '^$$' -test.bench 'PerfScheduling/^{}$$/^$$nodes$$' -test.benchtime 1x \
-			-data-items-dir $$ARTIFACTS $(PERF_FLAGS) >>$$ARTIFACTS/{}.txt" || exit; \
-	done; done; done
-	cat $(BENCH)/throughput/*.txt >$(BENCH)/throughput.txt
-
-bench-processes:
-	mkdir -p $(BENCH)
-	go test -vet=off -tags perf -timeout 2h -run '^$$' -bench . -benchtime 1x ./test/perf -repeats $(REPEATS) -start.nodes $(START_NODES) -start.repeats $(START_REPEATS) >$(BENCH)/processes.txt
-
-bench-report:
-	go -C hack/tools run ./benchreport -docs $(CURDIR)/docs $(addprefix $(BENCH)/,plugin.txt throughput.txt processes.txt)
+	done >$@.part || { cat $@.part; exit 1; }
+	mv $@.part $@
 
 FUZZTIME ?= 10m
 

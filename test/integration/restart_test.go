@@ -6,9 +6,12 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
 
 	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
+	"hostports.dev/scheduler/test/testenv"
 )
 
 func TestRestartRebuildsHoldings(t *testing.T) {

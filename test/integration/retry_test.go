@@ -27,7 +27,6 @@ import (
 
 var seed = flag.Uint64("seed", 1, "the seed of TestNoPodWaitsThatCanFit")
 
-const poolObjects = "{poolSource: API}"
 
 func TestChangesThatCannotHelpRetryNoPod(t *testing.T) {
 	e := newEnv(t)
@@ -35,7 +34,7 @@ func TestChangesThatCannotHelpRetryNoPod(t *testing.T) {
 	e.node("n1", nil)
 	e.applyPool("full", "7000")
 	e.applyPool("other", "7100")
-	e.schedule(testenv.Config(poolObjects))
+	e.schedule(testenv.Config("{poolSource: API}"))
 	holder, other := e.binds(e.pod("holder", "p: udp,pool=full")), e.binds(e.pod("other", "p: udp,pool=other"))
 	waiting := e.waits(e.pod("waiting", "p: udp,pool=full"), exhausted)
 	refusals := func() float64 { return e.metric("scheduler_schedule_attempts_total", "result", "unschedulable") }
@@ -69,7 +68,7 @@ func TestRollbackFreesAPortThatLeftItsPool(t *testing.T) {
 	e.installCRD()
 	e.node("n1", nil)
 	e.applyPool("moving", "7000")
-	e.schedule(strings.Replace(withSaboteur("7000"), `{pools: [{name: default, ports: "7000"}]}`, poolObjects, 1),
+	e.schedule(strings.Replace(withSaboteur("7000"), `{pools: [{name: default, ports: "7000"}]}`, "{poolSource: API}", 1),
 		app.WithPlugin("Saboteur", func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return saboteur{}, nil }))
 	stalled := cluster.Await(t, cluster.Create(t, e.pod("stalled", "p: tcp,pool=moving")), isNominated)
 	e.applyPool("moving", "7001")
@@ -88,7 +87,7 @@ func TestNoPodWaitsThatCanFit(t *testing.T) {
 	e.node("n2", nil)
 	e.applyPool("a", "7000-7001")
 	e.applyPool("b", "7002")
-	e.schedule(testenv.Config(poolObjects))
+	e.schedule(testenv.Config("{poolSource: API}"))
 
 	woken, pods := 0, e.awaitRest()
 	for step := range 200 {

@@ -29,7 +29,7 @@ import (
 	"hostports.dev/scheduler/test/testenv"
 )
 
-var repeats = flag.Int("repeats", 3, "times that each benchmark measures each variant")
+var repeats = flag.Int("repeats", 5, "times that each benchmark measures each variant")
 
 const (
 	namespace = metav1.NamespaceDefault
@@ -80,27 +80,43 @@ func (c bench) name() string {
 	return "stock"
 }
 
+// scheduler is a running scheduler, and the way to its metrics.
+type scheduler struct {
+	*controlplane.Process
+	config *rest.Config
+}
+
 // startScheduler starts ours as the chart does. On a stock cluster it starts the
 // unmodified kube-scheduler, with the same name, lease, client rate and log level.
-func (c bench) startScheduler(flags ...string) *controlplane.Process {
+func (c bench) startScheduler() scheduler {
 	if c.installed {
-		return c.RunInstalledScheduler(c.b, flags...)
+		port, err := controlplane.FreePort()
+		testenv.Must(c.b, err)
+		config := &rest.Config{Host: fmt.Sprint("https://127.0.0.1:", port), BearerToken: c.Config.BearerToken, TLSClientConfig: rest.TLSClientConfig{Insecure: true}}
+		return scheduler{c.RunInstalledScheduler(c.b, fmt.Sprint("--secure-port=", port)), config}
 	}
 	program, err := testenv.Tool(".", "kube-scheduler")
 	testenv.Must(c.b, err)
-	return testenv.RunScheduler(c.b, program, c.Kubeconfig, fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
+	return scheduler{Process: testenv.RunScheduler(c.b, program, c.Kubeconfig, fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 leaderElection: {leaderElect: true, resourceName: %s}
 clientConnection: {qps: 500, burst: 1000, kubeconfig: %q}
 profiles: [{schedulerName: %s}]
-`, lease, c.Kubeconfig, testenv.SchedulerName), flags...)
+`, lease, c.Kubeconfig, testenv.SchedulerName), "--v=2")}
 }
 
 // runScheduler starts the scheduler, and returns once it has bound a pod. The cluster needs a node.
-func (c bench) runScheduler(flags ...string) *controlplane.Process {
-	scheduler := c.startScheduler(flags...)
+func (c bench) runScheduler() scheduler {
+	started := c.startScheduler()
 	c.ordinaryWait()
-	return scheduler
+	return started
+}
+
+// awaitIdle returns after two seconds in which the scheduler has used under a twentieth of a core.
+func (c bench) awaitIdle(s scheduler) {
+	for last := -time.Hour; cpu(c.b, s.Process)-last > 100*time.Millisecond; time.Sleep(2 * time.Second) {
+		last = cpu(c.b, s.Process)
+	}
 }
 
 // ordinaryWait returns how long a new pod without ports takes to be bound, and deletes it.

@@ -360,6 +360,78 @@ spec:
       status: {}
 
 ---
+# Source: hostport-scheduler/templates/crd.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.23.0
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: 0.2.0
+  name: hostportpoolsummaries.hostports.dev
+spec:
+  group: hostports.dev
+  names:
+    kind: HostPortPoolSummary
+    listKind: HostPortPoolSummaryList
+    plural: hostportpoolsummaries
+    singular: hostportpoolsummary
+  scope: Cluster
+  versions:
+  - name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: |-
+          HostPortPoolSummary says which HostPortPool has each port. The leading scheduler
+          writes it for the admission policy on static ports, which would otherwise run once
+          for every pool on every new pod. A cluster has one, named "cluster". Do not edit it.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          pages:
+            description: |-
+              Pages has one character for each port from 0 to 65535, 256 to a page:
+              the letter of the port's pool, or a dot if it is in none.
+            items:
+              maxLength: 256
+              minLength: 256
+              type: string
+            maxItems: 256
+            minItems: 256
+            type: array
+            x-kubernetes-list-type: atomic
+          pools:
+            additionalProperties:
+              type: string
+            description: Pools maps a letter to the name of each pool that serves.
+            type: object
+            x-kubernetes-map-type: atomic
+        required:
+        - pages
+        type: object
+        x-kubernetes-validations:
+        - message: the only summary is named cluster, and the scheduler writes it
+          rule: self.metadata.name == 'cluster'
+    served: true
+    storage: true
+
+---
 # Source: hostport-scheduler/templates/agent-check.yaml
 # Lets the scheduler ask whether a node's agent runs, and withdraw the node's
 # label if it does not. The policy below keeps it from any other change.
@@ -385,6 +457,7 @@ metadata:
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [list, watch]}
 - {apiGroups: [hostports.dev], resources: [hostportpools/status], verbs: [patch]}
+- {apiGroups: [hostports.dev], resources: [hostportpoolsummaries], verbs: [get, create, update]}
 # To tell a pool that was deleted from one that went with its CRD.
 - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [hostportpools.hostports.dev], verbs: [get]}
 # The rest is what kube-scheduler needs. Its own role is not used, because that
@@ -595,9 +668,24 @@ spec:
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
+  # The API server runs a policy that has changed a pod once more, and a mutation takes the whole
+  # pod through JSON even if it changes nothing. So the second run is skipped if nothing is missing.
+  # The first never is, or a sidecar would get no second. It leaves a mark in the status, which
+  # the server discards before it stores the pod. The sizes keep this within CEL's cost limit.
   matchConditions:
-  - name: has-requests
-    expression: object.metadata.?annotations.orValue({}).exists(key, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')))
+  - name: has-requests-and-may-lack-defaults
+    expression: >-
+      has(object.metadata.annotations) && object.metadata.annotations.exists(key, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/'))) &&
+      !(object.?status.?reason.orValue('') == 'HostPortDefaultsAdded' &&
+      object.spec.schedulerName == 'hostport-scheduler' &&
+      (object.spec.?hostNetwork.orValue(false) || object.spec.?readinessGates.orValue([]).exists(gate, gate.conditionType == 'hostports.dev/forwarded')) &&
+      size(object.metadata.annotations) <= 64 &&
+      [object.spec.containers + object.spec.?initContainers.orValue([])].all(containers, size(containers) <= 10 &&
+      containers.all(c, has(c.env) && size(c.env) <= 200 && [c.env.map(own, own.name)].all(taken,
+      'HOSTPORT_ADDRESS' in taken && 'HOSTPORT_ADDRESS_IPV4' in taken && 'HOSTPORT_ADDRESS_IPV6' in taken &&
+      object.metadata.annotations.all(key, value, !key.startsWith('request.hostports.dev/') ||
+      [key.split('/')[1].upperAscii().replace('-', '_')].all(name, 'HOSTPORT_' + name in taken &&
+      size(value) <= 256 && (!value.matches(r'(?i),[\s\v\x85\pZ]*count') || 'HOSTPORT_LAST_' + name in taken)))))))
   variables:
   # Other names, and more than 64, are refused later, with a better message than a bad variable would get.
   - name: names
@@ -613,43 +701,37 @@ spec:
       [['HOSTPORT_ADDRESS', 'hostports.dev/address'],
        ['HOSTPORT_ADDRESS_IPV4', 'hostports.dev/address-ipv4'],
        ['HOSTPORT_ADDRESS_IPV6', 'hostports.dev/address-ipv6']]
+  - name: env
+    expression: >-
+      variables.sources.map(source,
+        {'name': dyn(source[0]), 'valueFrom': dyn({'fieldRef': {'fieldPath': "metadata.annotations['" + source[1] + "']"}})})
+  # For each container, the entries that it lacks. A variable has a cost limit of its own, which the mutation then need not share.
+  - name: initContainersLack
+    expression: >-
+      object.spec.?initContainers.orValue([]).map(c, !has(c.env) ? variables.env :
+        [c.env.map(own, own.name)].map(taken, variables.env.filter(entry, !(entry.name in taken)))[0])
+  - name: containersLack
+    expression: >-
+      object.spec.?containers.orValue([]).map(c, !has(c.env) ? variables.env :
+        [c.env.map(own, own.name)].map(taken, variables.env.filter(entry, !(entry.name in taken)))[0])
+  # The variables go first in a container, so that $(HOSTPORT_NAME) expands in its own.
+  # The node agent opens the readiness gate once the pod's ports forward.
   mutations:
   - patchType: JSONPatch
     jsonPatch:
       expression: >-
-        object.spec.schedulerName != 'default-scheduler' ? [] :
-        [JSONPatch{op: 'replace', path: '/spec/schedulerName', value: 'hostport-scheduler'}]
-  # The variables go first, so that $(HOSTPORT_NAME) expands in the container's own.
-  - patchType: JSONPatch
-    jsonPatch:
-      expression: >-
-        object.spec.?initContainers.orValue([]).transformList(i, c,
-          (has(c.env) ? [] : [JSONPatch{op: 'add', path: '/spec/initContainers/' + string(i) + '/env', value: []}]) +
-          [c.?env.orValue([]).map(own, own.name)].map(taken, variables.sources.filter(source, !(source[0] in taken)))[0]
-          .transformList(j, source, JSONPatch{
-            op: 'add',
-            path: '/spec/initContainers/' + string(i) + '/env/' + string(j),
-            value: {'name': dyn(source[0]), 'valueFrom': dyn({'fieldRef': {'fieldPath': "metadata.annotations['" + source[1] + "']"}})}
-          })).flatten()
-  - patchType: JSONPatch
-    jsonPatch:
-      expression: >-
-        object.spec.?containers.orValue([]).transformList(i, c,
-          (has(c.env) ? [] : [JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/env', value: []}]) +
-          [c.?env.orValue([]).map(own, own.name)].map(taken, variables.sources.filter(source, !(source[0] in taken)))[0]
-          .transformList(j, source, JSONPatch{
-            op: 'add',
-            path: '/spec/containers/' + string(i) + '/env/' + string(j),
-            value: {'name': dyn(source[0]), 'valueFrom': dyn({'fieldRef': {'fieldPath': "metadata.annotations['" + source[1] + "']"}})}
-          })).flatten()
-  # The node agent opens this gate once the pod's ports forward.
-  - patchType: JSONPatch
-    jsonPatch:
-      expression: >-
-        object.spec.?hostNetwork.orValue(false) ||
-        object.spec.?readinessGates.orValue([]).exists(gate, gate.conditionType == 'hostports.dev/forwarded') ? [] :
+        [JSONPatch{op: 'add', path: '/status', value: {'reason': 'HostPortDefaultsAdded'}}] +
+        (object.spec.schedulerName != 'default-scheduler' ? [] :
+        [JSONPatch{op: 'replace', path: '/spec/schedulerName', value: 'hostport-scheduler'}]) +
+        variables.initContainersLack.transformList(i, entries, has(object.spec.initContainers[i].env) ?
+        entries.transformList(j, entry, JSONPatch{op: 'add', path: '/spec/initContainers/' + string(i) + '/env/' + string(j), value: entry}) :
+        [JSONPatch{op: 'add', path: '/spec/initContainers/' + string(i) + '/env', value: entries}]).flatten() +
+        variables.containersLack.transformList(i, entries, has(object.spec.containers[i].env) ?
+        entries.transformList(j, entry, JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/env/' + string(j), value: entry}) :
+        [JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/env', value: entries}]).flatten() +
+        (object.spec.?hostNetwork.orValue(false) || object.spec.?readinessGates.orValue([]).exists(gate, gate.conditionType == 'hostports.dev/forwarded') ? [] :
         (has(object.spec.readinessGates) ? [] : [JSONPatch{op: 'add', path: '/spec/readinessGates', value: []}]) +
-        [JSONPatch{op: 'add', path: '/spec/readinessGates/-', value: {'conditionType': 'hostports.dev/forwarded'}}]
+        [JSONPatch{op: 'add', path: '/spec/readinessGates/-', value: {'conditionType': 'hostports.dev/forwarded'}}])
 
 ---
 # Source: hostport-scheduler/templates/policy-defaults.yaml
@@ -739,11 +821,12 @@ spec:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [bindings, pods/binding]}
   matchConditions:
-  - name: has-our-annotations
-    expression: dyn(object).metadata.?annotations.orValue({}).exists(key, (size(key) > 19 && ((size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) || (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)')))))
+  - name: not-from-the-scheduler-and-has-our-annotations
+    expression: >-
+      request.userInfo.username != "system:serviceaccount:kube-system:hostport-scheduler" &&
+      dyn(object).metadata.?annotations.orValue({}).exists(key, (size(key) > 19 && ((size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) || (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)')))))
   validations:
-  - expression: >-
-      request.userInfo.username == "system:serviceaccount:kube-system:hostport-scheduler"
+  - expression: "false"
     message: "only system:serviceaccount:kube-system:hostport-scheduler may assign host ports"
     reason: Forbidden
 
@@ -767,20 +850,20 @@ spec:
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/binding]}
-  matchConditions:
-  - name: from-a-leader
-    expression: dyn(request).?options.?fieldManager.orValue('').startsWith('hostports-leader:')
   # Once the last policy that reads Leases is deleted, an API server stops
   # updating its copy of them until it restarts. After a reinstall that copy
-  # would refuse every later leader. A Lease that is really this old has no
+  # would refuse every later leader. A Lease that is really a minute old has no
   # holder to protect. CEL has no clock, but the server has just stamped the
   # Binding's managed fields.
-  - name: lease-is-current
+  matchConditions:
+  - name: from-another-leader-and-lease-is-current
     expression: >-
+      [dyn(request).?options.?fieldManager.orValue('')].all(sender, sender.startsWith('hostports-leader:') &&
+      sender != 'hostports-leader:' + params.spec.?holderIdentity.orValue('')) &&
       object.metadata.?managedFields.orValue([]).all(stamp,
         timestamp(stamp.time) - timestamp(dyn(params).spec.?renewTime.orValue(stamp.time)) < duration('1m'))
   validations:
-  - expression: request.options.fieldManager == 'hostports-leader:' + params.spec.?holderIdentity.orValue('')
+  - expression: "false"
     message: the scheduler that sent this binding no longer holds the lease
     reason: Forbidden
 
@@ -839,16 +922,19 @@ spec:
     - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
     - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets, deployments, statefulsets]}
     - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
+  # Parsing is slow in CEL. A pod skips it if it names our scheduler and writes every request in the
+  # usual way, with the options in the usual order and numbers too small to pass 65535 together.
   matchConditions:
-  - name: has-our-annotations
+  - name: has-our-annotations-and-may-be-wrong
     expression: >-
       (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)
-      .?metadata.?annotations.orValue({}).exists(key, (size(key) > 19 && ((size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) || (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)')))))
-  - name: new-pod-or-template
-    expression: >-
-      request.operation == 'CREATE' ||
-      (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template) !=
-      (request.kind.kind == 'Pod' ? dyn(oldObject) : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template)
+      .?metadata.?annotations.orValue({}).exists(key, (size(key) > 19 && ((size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) || (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)'))))) &&
+      (request.operation == 'CREATE' || (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template) != (request.kind.kind == 'Pod' ? dyn(oldObject) : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template)) &&
+      !(request.kind.kind == 'Pod' && dyn(object).spec.schedulerName == 'hostport-scheduler' && !has(dyn(object).spec.nodeName) &&
+      size(object.metadata.annotations) <= 64 && object.metadata.annotations.all(key, value,
+      !key.matches('^request[.]hostports[.]dev/[a-z0-9]([-a-z0-9]*[a-z0-9])?$') ? !(size(key) > 19 && ((size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) || (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)')))) :
+      !key.matches('/(address|last-)') && size(value) <= 256 && value.matches('^(([1-9][0-9]{0,3}|[1-4][0-9]{4})/)?(tcp|udp|sctp|tcp[+]udp)(,count=[1-9][0-9]{0,3})?(,align=[1-9][0-9]{0,3})?(,pool=[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?(,sticky)?$') &&
+      !(value.contains('/') && dyn(object).spec.?hostNetwork.orValue(false))))
   variables:
   - name: pod
     expression: "(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)"
@@ -943,9 +1029,8 @@ spec:
     messageExpression: "variables.problem.transformList(key, problem, problem != '', 'annotation ' + key + ': ' + problem).min()"
 
 ---
-# Source: hostport-scheduler/templates/policy-static-ports.yaml
-# Other schedulers and the kubelet cannot see assigned ports, so a static port
-# of theirs inside a pool can land on one.
+# Source: hostport-scheduler/templates/policy-static-ports-fixed.yaml
+# Keeps static ports out of the pools that are not objects: the built-in one, or those in the values.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -961,25 +1046,16 @@ spec:
     - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets, deployments, statefulsets]}
     - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
   matchConditions:
-  - name: new-pod-or-template
-    expression: >-
-      request.operation == 'CREATE' ||
-      (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template) !=
-      (request.kind.kind == 'Pod' ? dyn(oldObject) : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template)
-  # A kubelet's own pod runs regardless, and refusing its mirror would hide its ports.
-  - name: not-a-mirror-pod
-    expression: "!('system:nodes' in request.userInfo.?groups.orValue([]))"
-  # Most pods stop here. The largest pod that an API server can store stays within the cost limit.
-  - name: has-a-host-port
+  - name: has-a-new-host-port
     expression: >-
       [(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template).spec]
       .exists(spec, (spec.containers + spec.?initContainers.orValue([]))
-        .exists(c, has(c.ports) && (spec.?hostNetwork.orValue(false) || c.ports.exists(p, has(p.hostPort)))))
+      .exists(c, has(c.ports) && (spec.?hostNetwork.orValue(false) || c.ports.exists(p, has(p.hostPort))))) &&
+      (request.operation == 'CREATE' || (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template) != (request.kind.kind == 'Pod' ? dyn(oldObject) : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template)) &&
+      !('system:nodes' in request.userInfo.?groups.orValue([]))
   variables:
   - name: pod
     expression: "(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)"
-  - name: ranges
-    expression: "\"20000-29999\".split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])"
   # The ports of each container that has any. There is nothing to check if our scheduler places the pod.
   - name: declared
     expression: >-
@@ -990,6 +1066,10 @@ spec:
       (variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([])).map(c, has(c.ports), c.ports)
   - name: count
     expression: variables.declared.map(ports, size(ports)).sum()
+  - name: few
+    expression: variables.count + 3 * size(variables.declared) <= 50000
+  - name: ranges
+    expression: "\"20000-29999\".split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])"
 
   # Comparing every port with every range costs too much if there are many of both. The port
   # numbers are then cut into slices of 16, and a port is compared only with the ranges that
@@ -1027,7 +1107,7 @@ spec:
   - name: checkable
     expression: >-
       size(variables.declared) == 0 ||
-      variables.count + 3 * size(variables.declared) <= 50000 &&
+      variables.few &&
       (variables.width > 16 || variables.ranges.map(r, r[1] / 128 - r[0] / 128 + 1).sum() <= 4100 &&
       variables.candidates.map(ports, size(ports)).sum() * (variables.slices.map(ranges, size(ranges)).max() + 5) <= 60000)
   # For each container that has any, its host ports inside the pool.
@@ -1039,9 +1119,7 @@ spec:
       .filter(ports, size(ports) > 0)
   validations:
   - expression: variables.checkable
-    message: >-
-      the pod has too many ports to check that none is inside a pool:
-      declare fewer, or set schedulerName to hostport-scheduler and no nodeName
+    message: "the pod has too many ports to check that none is inside a pool: declare fewer, or set schedulerName to hostport-scheduler and no nodeName"
   - expression: size(variables.inside) == 0
     messageExpression: >-
       'host port ' + string(variables.inside[0].min()) + ' is inside a pool
@@ -1049,8 +1127,8 @@ spec:
 
 ---
 # Source: hostport-scheduler/templates/policy-static-ports.yaml
-# Other schedulers and the kubelet cannot see assigned ports, so a static port
-# of theirs inside a pool can land on one.
+# Keeps static ports out of the HostPortPool objects. It reads the scheduler's summary
+# of them, because a policy that read the pools would run once for each, on every pod.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -1059,37 +1137,26 @@ metadata:
     app.kubernetes.io/part-of: hostport-scheduler
     app.kubernetes.io/version: "0.2.0"
 spec:
-  # This sees every pod, and a missing CRD must not stop them. An expression that passed
-  # CEL's cost limit would then admit its pod, so "checkable" keeps each one below it.
+  # This sees every pod, and a missing CRD must not stop them. A validation that passed
+  # CEL's cost limit would then admit its pod, so "few" keeps each one below it.
   failurePolicy: Ignore
-  paramKind: {apiVersion: hostports.dev/v1alpha1, kind: HostPortPool}
+  paramKind: {apiVersion: hostports.dev/v1alpha1, kind: HostPortPoolSummary}
   matchConstraints:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
     - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets, deployments, statefulsets]}
     - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
   matchConditions:
-  - name: new-pod-or-template
-    expression: >-
-      request.operation == 'CREATE' ||
-      (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template) !=
-      (request.kind.kind == 'Pod' ? dyn(oldObject) : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template)
-  # A kubelet's own pod runs regardless, and refusing its mirror would hide its ports.
-  - name: not-a-mirror-pod
-    expression: "!('system:nodes' in request.userInfo.?groups.orValue([]))"
-  # Most pods stop here. The largest pod that an API server can store stays within the cost limit.
-  - name: has-a-host-port
+  - name: has-a-new-host-port
     expression: >-
       [(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template).spec]
       .exists(spec, (spec.containers + spec.?initContainers.orValue([]))
-        .exists(c, has(c.ports) && (spec.?hostNetwork.orValue(false) || c.ports.exists(p, has(p.hostPort)))))
-  - name: pool-serves
-    expression: "!params.?status.?conditions.orValue([]).exists(c, c.type == 'Ready' && c.status == 'False')"
+      .exists(c, has(c.ports) && (spec.?hostNetwork.orValue(false) || c.ports.exists(p, has(p.hostPort))))) &&
+      (request.operation == 'CREATE' || (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template) != (request.kind.kind == 'Pod' ? dyn(oldObject) : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template)) &&
+      !('system:nodes' in request.userInfo.?groups.orValue([]))
   variables:
   - name: pod
     expression: "(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)"
-  - name: ranges
-    expression: "params.spec.ports.split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])"
   # The ports of each container that has any. There is nothing to check if our scheduler places the pod.
   - name: declared
     expression: >-
@@ -1100,62 +1167,30 @@ spec:
       (variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([])).map(c, has(c.ports), c.ports)
   - name: count
     expression: variables.declared.map(ports, size(ports)).sum()
-
-  # Comparing every port with every range costs too much if there are many of both. The port
-  # numbers are then cut into slices of 16, and a port is compared only with the ranges that
-  # reach into its slice. Each step cuts the slices of the step before into eight; the sum of
-  # eight lists only supplies the indexes, because Kubernetes 1.34 has no lists.range.
-  - name: slices65536
-    expression: "[variables.ranges]"
-  - name: slices8192
+  - name: few
+    expression: variables.count + 3 * size(variables.declared) <= 50000
+  # The containers that have a host port inside a pool.
+  - name: offenders
     expression: >-
-      (variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536)
-      .transformList(i, unused, variables.slices65536[i / 8].filter(r, r[0] / 8192 <= i && i <= r[1] / 8192))
-  - name: slices1024
-    expression: >-
-      (variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192)
-      .transformList(i, unused, variables.slices8192[i / 8].filter(r, r[0] / 1024 <= i && i <= r[1] / 1024))
-  - name: slices128
-    expression: >-
-      (variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024)
-      .transformList(i, unused, variables.slices1024[i / 8].filter(r, r[0] / 128 <= i && i <= r[1] / 128))
-  - name: slices16
-    expression: >-
-      (variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128)
-      .transformList(i, unused, variables.slices128[i / 8].filter(r, r[0] / 16 <= i && i <= r[1] / 16))
-  - name: width
-    expression: "variables.count * (size(variables.ranges) + 5) <= 10000 ? 65536 : 16"
-  - name: slices
-    expression: "variables.width == 16 ? variables.slices16 : variables.slices65536"
-  # For each container, the host ports whose slice has a range.
-  - name: candidates
+      !variables.few || !has(params.pools) ? [] :
+      (variables.pod.spec.?hostNetwork.orValue(false) ?
+      variables.declared.filter(ports, ports.exists(p, params.pages[p.containerPort / 256].charAt(p.containerPort % 256) != '.')) :
+      variables.declared.filter(ports, ports.exists(p, params.pages[p.?hostPort.orValue(0) / 256].charAt(p.?hostPort.orValue(0) % 256) != '.')))
+  # Only the message reads this, so here the cost limit loses no more than the number.
+  - name: port
     expression: >-
       (variables.pod.spec.?hostNetwork.orValue(false) ?
-      variables.declared.map(ports, ports.transformMap(i, p, size(variables.slices[p.containerPort / variables.width]) > 0, p.containerPort)) :
-      variables.declared.map(ports, ports.transformMap(i, p, size(variables.slices[p.?hostPort.orValue(0) / variables.width]) > 0, p.?hostPort.orValue(0))))
-  # The three limits bound the cost of "candidates", "slices" and "inside", in that order.
-  - name: checkable
-    expression: >-
-      size(variables.declared) == 0 ||
-      variables.count + 3 * size(variables.declared) <= 50000 &&
-      (variables.width > 16 || variables.ranges.map(r, r[1] / 128 - r[0] / 128 + 1).sum() <= 4100 &&
-      variables.candidates.map(ports, size(ports)).sum() * (variables.slices.map(ranges, size(ranges)).max() + 5) <= 60000)
-  # For each container that has any, its host ports inside the pool.
-  - name: inside
-    expression: >-
-      !variables.checkable || size(variables.declared) == 0 ? [] :
-      variables.candidates.map(ports, size(ports) > 0,
-        ports.transformList(i, port, variables.slices[port / variables.width].exists(r, r[0] <= port && port <= r[1]), int(port)))
-      .filter(ports, size(ports) > 0)
+      variables.offenders[0].transformMap(i, p, params.pages[p.containerPort / 256].charAt(p.containerPort % 256) != '.', p.containerPort) :
+      variables.offenders[0].transformMap(i, p, params.pages[p.?hostPort.orValue(0) / 256].charAt(p.?hostPort.orValue(0) % 256) != '.', p.?hostPort.orValue(0)))
+      .transformList(i, port, int(port)).min()
   validations:
-  - expression: variables.checkable
-    message: >-
-      the pod has too many ports to check that none is inside a pool:
-      declare fewer, or set schedulerName to hostport-scheduler and no nodeName
-  - expression: size(variables.inside) == 0
+  - expression: variables.few || !has(params.pools)
+    message: "the pod has too many ports to check that none is inside a pool: declare fewer, or set schedulerName to hostport-scheduler and no nodeName"
+  - expression: size(variables.offenders) == 0
+    message: "a host port is inside a pool and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName"
     messageExpression: >-
-      'host port ' + string(variables.inside[0].min()) + ' is inside the pool ' + params.metadata.name + '
-      and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName'
+      'host port ' + string(variables.port) + ' is inside the pool ' + params.pools[params.pages[variables.port / 256].charAt(variables.port % 256)] +
+      ' and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName'
 
 ---
 # Source: hostport-scheduler/templates/agent-check.yaml
@@ -1240,7 +1275,7 @@ spec:
   validationActions: [Deny]
 
 ---
-# Source: hostport-scheduler/templates/policy-static-ports.yaml
+# Source: hostport-scheduler/templates/policy-static-ports-fixed.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -1264,6 +1299,7 @@ metadata:
 spec:
   policyName: static-ports.hostports.dev
   validationActions: [Warn, Audit]
+  # Given a name, the API server would ask itself for a missing summary on every request.
   paramRef:
     selector: {}
     parameterNotFoundAction: Allow

@@ -3,10 +3,9 @@ package allocator
 import (
 	"cmp"
 	"slices"
-	"sort"
+	"sync"
 
 	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
 )
 
 // Packing is NP-hard, so these bound what a pod can cost Filter on one node.
@@ -19,84 +18,33 @@ const (
 	beamSteps = 8192
 )
 
-// kind is a run of wants of one shape, which are interchangeable.
-type kind struct {
-	shape
-	index, wants int         // where the run starts, and its length
-	gaps         portset.Set // the free ranges that can hold one
-	latest       int         // the highest place for one
-	weight       uint64      // what placing one adds to a packing's selection
-}
-
-func newKind(w shape, index int, free portset.Set) (kind, bool) {
-	var gaps []portset.Range
-	for _, r := range free.Ranges() {
-		if r.Len() >= w.count && w.slotsIn(r) > 0 {
-			gaps = append(gaps, r)
-		}
-	}
-	if len(gaps) == 0 {
-		return kind{}, false
-	}
-	latest := (int(gaps[len(gaps)-1].Last) - w.count + 1) / w.align * w.align
-	return kind{shape: w, index: index, wants: 1, gaps: portset.New(gaps...), latest: latest}, true
-}
-
-// place returns the lowest place at or after from, which is at most k.latest.
-func (k *kind) place(from int) int {
-	for {
-		r, _ := k.gaps.Next(from)
-		if first := k.roundUp(max(from, int(r.First))); first+k.count-1 <= int(r.Last) {
-			return first
-		}
-		from = int(r.Last) + 1
-	}
-}
-
-// counts has a number of ports for each protocol.
-type counts [podports.NumProtocols]int32
-
-// supply counts, in one protocol, the ports that some want could take.
-type supply struct {
-	gaps []portset.Range
-	from []int32 // from[i] is the number of ports in gaps[i:]
-}
-
-func newSupply(kinds []kind, protocol int) supply {
-	var usable portset.Set
-	for i := range kinds {
-		if kinds[i].protocols.Has(protocol) {
-			usable = usable.Union(kinds[i].gaps)
-		}
-	}
-	s := supply{usable.Ranges(), make([]int32, len(usable.Ranges())+1)}
-	for i, gap := range slices.Backward(s.gaps) {
-		s.from[i] = s.from[i+1] + int32(gap.Len())
-	}
-	return s
-}
-
-// after returns how many of them are at or after port.
-func (s *supply) after(port int) int32 {
-	i := sort.Search(len(s.gaps), func(i int) bool { return int(s.gaps[i].Last) >= port })
-	if i == len(s.gaps) {
-		return 0
-	}
-	return s.from[i] - int32(max(0, port-int(s.gaps[i].First)))
-}
-
 // packing is its parent with one more want placed.
 type packing struct {
-	parent      *packing
-	kind, first int
 	frontier    frontier
-	selection   uint64 // which wants are placed
-	waste       int    // ports behind the frontier that no want took
-	missing     counts // the ports that the wants still to place add up to
-	left        []int  // by kind, the wants still to place; set once the packing is kept
+	selection   uint64                       // which wants are placed
+	missing     [podports.NumProtocols]int32 // the ports that the other wants add up to
+	waste       int32                        // ports behind the frontier that no want took
+	kind, first int32
+	parent      int32 // an index in packer.kept
+	sameBucket  int32 // one more than the index in packer.grown of the bucket's next packing
+	outdone     bool
 }
 
-// pack returns a packing of all wants, or nil.
+// packer is the memory of one search. A pod can need a search on every node, so it is reused.
+type packer struct {
+	kinds    []kind
+	supplies [podports.NumProtocols]supply
+	kept     []packing // of all rounds
+	left     []int32   // for each kept packing and each kind, the wants still to place
+	grown    []packing // in this round
+	buckets  [1 << bucketBits]int32
+}
+
+const bucketBits = 9
+
+var packers = sync.Pool{New: func() any { return new(packer) }}
+
+// pack reports whether all wants fit, and if so writes their first ports to places, unless that is nil.
 //
 // Any packing can be read from left to right, and still holds if each want in
 // turn slides left as far as it can. So it is enough to try the orders of the
@@ -104,95 +52,104 @@ type packing struct {
 // a round. Of those that have placed the same wants, one whose frontier is nowhere
 // behind another's is dropped, and so is one that has skipped more ports than can be
 // spared. If too many remain, the least wasteful go on.
-func pack(kinds []kind) *packing {
-	root := &packing{}
-	rounds, states, weight := 0, 1, uint64(1)
+func pack(kinds []kind, places []int) bool {
+	s := packers.Get().(*packer)
+	defer packers.Put(s)
+	rounds, width := s.start(kinds)
+	for from := 0; rounds > 0; rounds-- {
+		for s.grown = s.grown[:0]; from < len(s.kept); from++ {
+			for i, left := range s.leftOf(from) {
+				if left > 0 {
+					s.grow(from, i)
+				}
+			}
+		}
+		if s.keepBest(width); from == len(s.kept) {
+			return false
+		}
+	}
+	for i := len(s.kept) - 1; i > 0 && places != nil; i = int(s.kept[i].parent) {
+		p := &s.kept[i]
+		places[kinds[p.kind].index+int(s.leftOf(i)[p.kind])] = int(p.first)
+	}
+	return true
+}
+
+// start keeps the empty packing. It returns the number of wants, and how many packings a round may keep.
+func (s *packer) start(kinds []kind) (rounds, width int) {
+	s.kinds, s.kept, s.left = kinds, append(s.kept[:0], packing{}), s.left[:0]
+	states, weight := 1, uint64(1)
 	for i := range kinds {
 		k := &kinds[i]
-		root.left, k.weight = append(root.left, k.wants), weight
+		s.left, k.weight = append(s.left, int32(k.wants)), weight
 		rounds, states, weight = rounds+k.wants, min(states*(k.wants+1), wideStates+1), weight*uint64(k.wants+1)
-	}
-	var supplies [podports.NumProtocols]supply
-	for protocol := range supplies {
-		supplies[protocol] = newSupply(kinds, protocol)
-		for i := range kinds {
-			if k := &kinds[i]; k.protocols.Has(protocol) {
-				root.missing[protocol] += int32(k.count * k.wants)
+		for protocol := range podports.NumProtocols {
+			if k.protocols.Has(protocol) {
+				s.kept[0].missing[protocol] += int32(k.count * k.wants)
 			}
 		}
 	}
-	width := wideStates
+	for protocol := range s.supplies {
+		s.supplies[protocol] = newSupply(kinds, protocol)
+	}
 	if states > wideStates {
-		width = max(2, beamSteps/(rounds*len(kinds)))
+		return rounds, max(2, beamSteps/(rounds*len(kinds)))
 	}
-
-	kept := []*packing{root}
-	var grown []packing
-	for range rounds {
-		grown = grown[:0]
-		for _, p := range kept {
-			for i := range kinds {
-				if p.left[i] == 0 {
-					continue
-				}
-				if next, ok := p.with(kinds, i, &supplies); ok {
-					grown = append(grown, next)
-				}
-			}
-		}
-		if kept = best(grown, kinds, width); len(kept) == 0 {
-			return nil
-		}
-	}
-	return kept[0]
+	return rounds, wideStates
 }
 
-// with places a want of kind i, and reports whether enough ports remain beyond it for the rest.
-func (p *packing) with(kinds []kind, i int, supplies *[podports.NumProtocols]supply) (packing, bool) {
-	k := &kinds[i]
+func (s *packer) leftOf(kept int) []int32 { return s.left[kept*len(s.kinds):][:len(s.kinds)] }
+
+// grow adds a want of kind i to a kept packing, unless the result is hopeless or another is as good.
+func (s *packer) grow(parent, i int) {
+	k, p := &s.kinds[i], s.kept[parent]
 	first := k.place(p.frontier.start(k.shape))
-	missing, waste := p.missing, p.waste
-	for protocol, port := range p.frontier {
+	for protocol := range p.frontier {
 		if k.protocols.Has(protocol) {
-			waste += first - port
-			if missing[protocol] -= int32(k.count); missing[protocol] > supplies[protocol].after(first+k.count) {
-				return packing{}, false
+			p.waste += int32(first - p.frontier[protocol])
+			p.frontier[protocol] = first + k.count
+			if p.missing[protocol] -= int32(k.count); p.missing[protocol] > s.supplies[protocol].after(first+k.count) {
+				return
 			}
 		}
 	}
-	return packing{parent: p, kind: i, first: first, frontier: p.frontier.after(k.shape, first), selection: p.selection + k.weight, waste: waste, missing: missing}, true
+	p.selection += k.weight
+	bucket := &s.buckets[p.selection*0x9e3779b97f4a7c15>>(64-bucketBits)] // Fibonacci hashing
+	for next := *bucket; next > 0; next = s.grown[next-1].sameBucket {
+		if other := &s.grown[next-1]; other.selection == p.selection {
+			if p.frontier.isPast(other.frontier) {
+				return
+			}
+			other.outdone = other.outdone || other.frontier.isPast(p.frontier)
+		}
+	}
+	p.parent, p.kind, p.first, p.sameBucket = int32(parent), int32(i), int32(first), *bucket
+	s.grown = append(s.grown, p)
+	*bucket = int32(len(s.grown))
 }
 
-// best returns up to width of the packings that can still be completed.
-func best(packings []packing, kinds []kind, width int) (kept []*packing) {
-	order := make([]*packing, len(packings))
-	for i := range packings {
-		order[i] = &packings[i]
+// keepBest ends a round. It keeps up to width of the packings that can still be completed.
+func (s *packer) keepBest(width int) {
+	clear(s.buckets[:])
+	if len(s.grown) > width {
+		slices.SortFunc(s.grown, func(a, b packing) int { return cmp.Or(int(a.waste-b.waste), int(a.kind-b.kind)) })
 	}
-	slices.SortFunc(order, func(a, b *packing) int { return cmp.Or(a.waste-b.waste, a.kind-b.kind) })
-	frontiers := map[uint64][]frontier{}
-	for _, p := range order {
-		if slices.ContainsFunc(frontiers[p.selection], p.frontier.isPast) || p.isStuck(kinds) {
-			continue
-		}
-		frontiers[p.selection] = append(frontiers[p.selection], p.frontier)
-		own := *p
-		own.left = slices.Clone(p.parent.left)
-		own.left[p.kind]--
-		if kept = append(kept, &own); len(kept) == width {
-			break
+	for i := 0; i < len(s.grown) && width > 0; i++ {
+		if p := &s.grown[i]; !p.outdone && !s.isStuck(p) {
+			s.kept, s.left = append(s.kept, *p), append(s.left, s.leftOf(int(p.parent))...)
+			s.leftOf(len(s.kept) - 1)[p.kind]--
+			width--
 		}
 	}
-	return kept
 }
 
 // isStuck reports whether some want that is left has no place beyond the frontier.
-func (p *packing) isStuck(kinds []kind) bool {
-	for i, left := range p.parent.left {
-		if i == p.kind {
+func (s *packer) isStuck(p *packing) bool {
+	for i, left := range s.leftOf(int(p.parent)) {
+		if i == int(p.kind) {
 			left--
 		}
-		if left > 0 && p.frontier.start(kinds[i].shape) > kinds[i].latest {
+		if left > 0 && p.frontier.start(s.kinds[i].shape) > s.kinds[i].latest {
 			return true
 		}
 	}

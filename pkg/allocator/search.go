@@ -36,14 +36,11 @@ func (s *space) search(wants []want, places []int) bool {
 			kinds = append(kinds, k)
 		}
 	}
-	last := pack(kinds)
-	if last != nil && places != nil {
-		for p := last; p.parent != nil; p = p.parent {
-			places[kinds[p.kind].index+p.left[p.kind]] = p.first
-		}
+	fits := pack(kinds, places)
+	if fits && places != nil {
 		s.placeLoose(wants, places, loose)
 	}
-	return last != nil
+	return fits
 }
 
 // placeLoose gives the wants at the indexes in loose the ports that the others left.

@@ -37,7 +37,7 @@ func Fence(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod, why strin
 
 // FenceListed is Fence for a pod that has only just been read, and so need not be read again first.
 func FenceListed(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod, why string) error {
-	if _, err := touch(ctx, pods, pod, why); err == nil {
+	if _, err := moveOn(ctx, pods, pod, why); err == nil {
 		return nil
 	}
 	_, err := Fence(ctx, pods, pod, why)
@@ -59,11 +59,11 @@ func changeVersion(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod, w
 	if err != nil || live == nil || live.ResourceVersion != pod.ResourceVersion {
 		return live, err
 	}
-	return touch(ctx, pods, live, why)
+	return moveOn(ctx, pods, live, why)
 }
 
-// touch moves the pod to a new resourceVersion, if it is still at the one given.
-func touch(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod, why string) (*v1.Pod, error) {
+// moveOn moves the pod to a new resourceVersion, if it is still at the one given.
+func moveOn(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod, why string) (*v1.Pod, error) {
 	patch, err := json.Marshal(corev1ac.Pod(pod.Name, pod.Namespace).WithResourceVersion(pod.ResourceVersion).
 		WithStatus(corev1ac.PodStatus().WithConditions(changedCondition(pod, why))))
 	if err != nil {

@@ -58,7 +58,7 @@ func (p process) wantRequests(t *testing.T, want ...string) {
 	}
 }
 
-var fenceThenList = []string{"list", "get", "patch", "list", "watch"}
+var fenceThenList = []string{"list", "patch", "list", "watch"}
 
 func TestListFollowsElectionAndFence(t *testing.T) {
 	for name, start := range map[string]func(context.Context, process){
@@ -96,7 +96,7 @@ func TestStoppedDuringTheFenceListsNothing(t *testing.T) {
 			return true, nil, ctx.Err()
 		})
 		p.StartWithContext(ctx)
-		p.wantRequests(t, "list", "get", "patch")
+		p.wantRequests(t, "list", "patch", "get", "patch")
 	})
 }
 

@@ -214,9 +214,9 @@ func TestDenyHoldsForPodsWithManyPorts(t *testing.T) {
 			"one among single ports":  {pod(odd, []int{15458}), "host port 15458 is inside the pool"},
 		}},
 		{twenty + "," + twenty + ",40000-65535,50000-60000", map[string]staticCase{
-			"none in overlapping ranges": {pod(between), ""},
+			"none in overlapping ranges":      {pod(between), ""},
 			"the most ports, the last inside": {mostPorts(namespace, 65535), "host port 65535 is inside the pool"},
-			"the last port":              {pod(between, []int{65535}), "host port 65535 is inside the pool"},
+			"the last port":                   {pod(between, []int{65535}), "host port 65535 is inside the pool"},
 		}},
 	} {
 		name := fmt.Sprintf("ranges-%d", strings.Count(pool.ports, ",")+1)

@@ -27,7 +27,6 @@ import (
 
 var seed = flag.Uint64("seed", 1, "the seed of TestNoPodWaitsThatCanFit")
 
-
 func TestChangesThatCannotHelpRetryNoPod(t *testing.T) {
 	e := newEnv(t)
 	e.installCRD()

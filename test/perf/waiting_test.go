@@ -97,7 +97,9 @@ func BenchmarkPacking(b *testing.B) {
 		for name, requests := range map[string][][]string{"hard": hardPackings, "plain": {{"a: udp,count=5000"}}} {
 			c.awaitIdle(scheduler)
 			start, prefix := time.Now(), fmt.Sprint(name, "-", repeat, "-")
-			c.addPods(20, func(i int) *v1.Pod { return testenv.Pod(namespace, fmt.Sprint(prefix, i), requests[i%len(requests)]...) })
+			c.addPods(20, func(i int) *v1.Pod {
+				return testenv.Pod(namespace, fmt.Sprint(prefix, i), requests[i%len(requests)]...)
+			})
 			c.Bound(b, c.Create(b, testenv.Pod(namespace, prefix+"ordinary")))
 			report(b, name, repeat, time.Since(start).Seconds(), "s")
 			for i := range 20 {

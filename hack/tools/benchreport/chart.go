@@ -9,9 +9,9 @@ import (
 
 // chart draws each comparison's speed, with its spread, on a logarithmic axis.
 func chart(r results) string {
-	const left, top, rowHeight, perDoubling = 290, 56, 26, 52
+	const left, top, rowHeight, perDoubling = 230, 56, 26, 110
 	x := func(speed float64) float64 { return left + perDoubling*math.Log2(speed/0.5) }
-	charted := slices.DeleteFunc(slices.Clone(comparisons), func(c comparison) bool { return !c.charted })
+	charted := slices.DeleteFunc(slices.Concat(clusters, filters), func(c comparison) bool { return c.label == "" })
 	bottom, width := top+rowHeight*len(charted), 0.0
 	for _, c := range charted {
 		width = max(width, x(slices.Max(c.speed(r)))+70) // with room for its label
@@ -20,7 +20,7 @@ func chart(r results) string {
 	lines := []string{
 		fmt.Sprintf(`<svg xmlns="http://www.w3.org/2000/svg" width="%.0f" height="%d" font-family="sans-serif" font-size="13">`, width, bottom+16),
 		`<rect width="100%" height="100%" fill="white"/>`,
-		`<text x="12" y="22" font-weight="bold">Times as fast as the stock scheduler (median, lowest and highest)</text>`,
+		`<text x="12" y="22" font-weight="bold">Times as fast as stock Kubernetes (median, lowest and highest)</text>`,
 	}
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	for speed := 0.5; x(speed) < width-20; speed *= 2 {
@@ -32,7 +32,7 @@ func chart(r results) string {
 	}
 	for i, c := range charted {
 		speed, y := c.speed(r), top+rowHeight*i+rowHeight/2
-		add(`<text x="%d" y="%d" text-anchor="end">%s</text>`, left-12, y+4, c.work)
+		add(`<text x="%d" y="%d" text-anchor="end">%s</text>`, left-12, y+4, c.label)
 		add(`<path d="M%.1f %dH%.1f" stroke="#1565c0" stroke-width="2"/><circle cx="%.1f" cy="%d" r="4" fill="#1565c0"/>`, x(slices.Min(speed)), y, x(slices.Max(speed)), x(speed.median()), y)
 		add(`<text x="%.1f" y="%d">%.2f</text>`, max(x(slices.Max(speed)), x(1))+9, y+4, speed.median())
 	}

@@ -74,11 +74,19 @@ func (s samples) median() float64 {
 
 // over divides each repeat by the same repeat of o.
 func (s samples) over(o samples) samples {
-	ratios := make(samples, min(len(s), len(o)))
-	for i := range ratios {
-		ratios[i] = s[i] / o[i]
+	return s.with(o, func(a, b float64) float64 { return a / b })
+}
+
+func (s samples) minus(o samples) samples {
+	return s.with(o, func(a, b float64) float64 { return a - b })
+}
+
+func (s samples) with(o samples, combine func(a, b float64) float64) samples {
+	combined := make(samples, min(len(s), len(o)))
+	for i := range combined {
+		combined[i] = combine(s[i], o[i])
 	}
-	return ratios
+	return combined
 }
 
 // spread returns the median, with the lowest and the highest value.

@@ -5,59 +5,58 @@ import (
 	"strings"
 )
 
-const (
-	duration   = "sec/op"
-	throughput = "SchedulingThroughput/Average"
-	// scheduler_perf's samples of throughput miss the end of a run. That is much of a
-	// short one, and with preemption it is when nearly all the binds come.
-	untilBound = "SchedulingDuration/Duration"
-)
+const perCall = "sec/op"
 
 // comparison is a benchmark of ours beside one of something else.
 type comparison struct {
-	work, beside       string
+	work               string
 	ours, theirs, unit string
-	target             string
-	charted            bool
+	// form compares the two in each repeat.
+	form   func(ours, theirs samples) string
+	target string
+	// label names the row in the chart, if it has one.
+	label string
 }
 
-var comparisons = []comparison{
-	{"Filter, one static port", "NodePorts", "Filter/one/static", "Filter/one/nodeports", duration, "3", true},
-	{"Filter, one dynamic port", "NodePorts", "Filter/one/dynamic", "Filter/one/nodeports", duration, "3", true},
-	{"Filter, a block of 100", "NodePorts, 100 ports", "Filter/hundred/block", "Filter/hundred/nodeports", duration, "20", true},
-	{"Filter, pool with a node selector", "NodePorts", "FilterByNode/selector", "Filter/one/nodeports", duration, "", true},
-	{"Filter, node narrows the pool", "NodePorts", "FilterByNode/narrowed", "Filter/one/nodeports", duration, "", true},
-	{"Filter, changed node with 110 pods", "`NodeInfo.Snapshot`", "ChangedNode/filter", "ChangedNode/snapshot", duration, "at most 20 µs", false},
-	{"Reserve and Unreserve, 1% full, 5,000 nodes", "500 nodes", "Reserve/full=1/nodes=5000", "Reserve/full=1/nodes=500", duration, "no growth", false},
-	{"Reserve and Unreserve, 99% full, 5,000 nodes", "500 nodes", "Reserve/full=99/nodes=5000", "Reserve/full=99/nodes=500", duration, "no growth", false},
-	{"Binds, one dynamic port, 500 nodes", "stock, no ports", "PerfScheduling/BasicDynamic/500", "PerfScheduling/BasicStock/500", throughput, "0.95", true},
-	{"Binds, one dynamic port, 5,000 nodes", "stock, no ports", "PerfScheduling/BasicDynamic/5000", "PerfScheduling/BasicStock/5000", throughput, "0.95", true},
-	{"Binds, one dynamic port, 500 nodes", "stock, ignoring the same request", "PerfScheduling/AnnotatedDynamic/500", "PerfScheduling/AnnotatedStock/500", throughput, "", false},
-	{"Binds, no ports, 500 nodes", "stock", "PerfScheduling/PortlessOurs/500", "PerfScheduling/PortlessStock/500", throughput, "1, within noise", true},
-	{"Binds, no ports, 5,000 nodes", "stock", "PerfScheduling/PortlessOurs/5000", "PerfScheduling/PortlessStock/5000", throughput, "1, within noise", true},
-	{"400 binds until full, 500 nodes", "stock, a static port", "PerfScheduling/NearlyFullDynamic/500", "PerfScheduling/NearlyFullStock/500", untilBound, "", true},
-	{"1,000 binds until full, 5,000 nodes", "stock, a static port", "PerfScheduling/NearlyFullDynamic/5000", "PerfScheduling/NearlyFullStock/5000", untilBound, "", true},
-	{"500 binds by preemption, 500 nodes", "stock, a static port", "PerfScheduling/PreemptionDynamic/500", "PerfScheduling/PreemptionStock/500", untilBound, "", true},
-	{"500 binds by preemption, 5,000 nodes", "stock, a static port", "PerfScheduling/PreemptionDynamic/5000", "PerfScheduling/PreemptionStock/5000", untilBound, "", true},
-	{"Start to first bind", "stock", "Start/ours", "Start/stock", "s", "0.91", true},
+func speed(ours, theirs samples) string { return theirs.over(ours).spread("%.2f") + " times as fast" }
+func cost(ours, theirs samples) string  { return ours.over(theirs).spread("%.2f") + " times as much" }
+func delay(ours, theirs samples) string { return ours.minus(theirs).spread("%.1f") + " s later" }
+
+func installed(work, name string, form func(ours, theirs samples) string, target, label string) comparison {
+	return comparison{work, name + "/ours", name + "/stock", "s", form, target, label}
+}
+
+var clusters = []comparison{
+	installed("CPU to create and bind a pod with one port, beside a stock pod with none", "Bind/port/all", speed, "0.75; aim for 0.9", "Create and bind, one port"),
+	installed("The API server's part of that", "Bind/port/apiserver", speed, "", ""),
+	installed("The scheduler's part", "Bind/port/scheduler", speed, "", ""),
+	installed("CPU to create and bind a pod without ports", "Bind/none/all", speed, "", "Create and bind, no ports"),
+	installed("CPU to preempt for a port, beside a static one", "Preemption/port/all", speed, "", "Preempt for a port"),
+	installed("API server CPU to create another scheduler's pod, at 200 pools", "Bystander/create/apiserver", cost, "1.2", "Create another scheduler's pod"),
+	installed("A pod's wait behind 2,000 that are retried for one freed port", "Waiting/freed", cost, "2", "Retry 2,000 waiting pods"),
+	installed("A new leader's first bind, with 2,000 pods waiting", "Waiting/takeover", delay, "10 s", ""),
+	installed("The same with 20,000 pods bound and none waiting", "Takeover", delay, "", ""),
+}
+
+var filters = []comparison{
+	{"One static port", "Filter/one/static", "Filter/one/nodeports", perCall, speed, "3", "Filter, one static port"},
+	{"One dynamic port", "Filter/one/dynamic", "Filter/one/nodeports", perCall, speed, "3", "Filter, one dynamic port"},
+	{"A block of 100, beside 100 static ports", "Filter/hundred/block", "Filter/hundred/nodeports", perCall, speed, "20", ""},
+	{"A pool with a node selector", "FilterByNode/selector", "Filter/one/nodeports", perCall, speed, "1.5", "Filter, pool with a node selector"},
+	{"A node that narrows the pool", "FilterByNode/narrowed", "Filter/one/nodeports", perCall, speed, "1.5", "Filter, node narrows the pool"},
 }
 
 // speed is how many times as fast ours is, in each repeat.
 func (c comparison) speed(r results) samples {
-	if c.unit == throughput {
-		return r.get(c.ours, c.unit).over(r.get(c.theirs, c.unit))
-	}
 	return r.get(c.theirs, c.unit).over(r.get(c.ours, c.unit))
 }
 
-func amount(s samples, unit string) string {
+func seconds(s samples) string {
 	switch value := s.median(); {
-	case unit == throughput:
-		return fmt.Sprintf("%.0f pods/s", value)
 	case value >= 1:
 		return fmt.Sprintf("%.1f s", value)
-	case value >= 1e-3:
-		return fmt.Sprintf("%.1f ms", value*1e3)
+	case value >= 1e-4:
+		return fmt.Sprintf("%.3g ms", value*1e3)
 	case value >= 1e-6:
 		return fmt.Sprintf("%.1f µs", value*1e6)
 	default:
@@ -73,27 +72,39 @@ func tables(r results) string {
 		row(cells...)
 		b.WriteString(strings.Repeat("|---", len(cells)) + "|\n")
 	}
-
-	head("Work", "Ours", "Beside", "Times as fast", "Repeats", "Target")
-	for _, c := range comparisons {
-		speed := c.speed(r)
-		row(c.work, amount(r.get(c.ours, c.unit), c.unit), c.beside+": "+amount(r.get(c.theirs, c.unit), c.unit), speed.spread("%.2f"), fmt.Sprint(len(speed)), c.target)
+	compare := func(title, beside string, comparisons []comparison) {
+		head(title, "Ours", beside, "Compared", "Target")
+		for _, c := range comparisons {
+			ours, theirs := r.get(c.ours, c.unit), r.get(c.theirs, c.unit)
+			row(c.work, seconds(ours), seconds(theirs), c.form(ours, theirs), c.target)
+		}
 	}
 
-	head("Cost", "Measured", "Target")
-	row("Allocations in Filter on an unchanged node that fits", fmt.Sprint(r.get("Filter/one/dynamic", "allocs/op").median()), "0")
-	row("Writes to a pod with a dynamic port", fmt.Sprintf("%.3f", r.get("Writes", "pod-writes").median()), "1")
-	row("Events for it", fmt.Sprintf("%.3f", r.get("Writes", "event-writes").median()), "1, as stock")
-	row("Memory at 5,000 nodes and 150,000 pods, MiB", r.get("Memory/ports=1", "MiB").spread("%.1f"), "48")
-	row("The same with ten ports a pod, MiB", r.get("Memory/ports=10", "MiB").spread("%.1f"), "at most ten times that")
-	row("Filter for 64 blocks that just fail to fit, on a node with 110 holdings", amount(r.get("FitAtTheLimits/holdings=110", duration), duration), "bounded")
-	row("The same with 7,040 holdings", amount(r.get("FitAtTheLimits/holdings=7040", duration), duration), "bounded")
+	compare("As installed", "Stock", clusters)
 
-	head("Pool", "Allocator", "Pending, of 180", "Of those, with room on a suitable node")
+	head("Cost", "Measured", "Target")
+	row("Retries of 2,000 waiting pods after four changes that cannot help", r.get("Waiting/unhelpful/ours", "retries").spread("%.0f"), "0")
+	row("A pod's wait behind twenty hard packings on 500 nodes, in seconds", r.get("Packing/hard", "s").spread("%.2f"), "1")
+	row("The same behind twenty that plainly do not fit", r.get("Packing/plain", "s").spread("%.2f"), "")
+	row("An idle scheduler at 3,000 nodes and 200 pools, in millicores", r.get("Idle/ours", "millicores").spread("%.1f"), "20")
+	row("An idle stock scheduler at 3,000 nodes", r.get("Idle/stock", "millicores").spread("%.1f"), "")
+	row("Writes to a pod with a dynamic port, and events for it", fmt.Sprintf("%.2f and %.2f", r.get("Writes", "pod-writes").median(), r.get("Writes", "event-writes").median()), "1 and 1, as stock")
+	row("The plugin's memory at 5,000 nodes and 150,000 pods, in MiB", r.get("Memory/ports=1", "MiB").spread("%.1f"), "48")
+	row("The same with ten ports a pod", r.get("Memory/ports=10", "MiB").spread("%.1f"), "")
+
+	compare("Filter, on one node", "NodePorts", filters)
+
+	head("Other work on one node", "Time")
+	row("Filter, just after a change to a node with 110 pods", seconds(r.get("ChangedNode", perCall)))
+	row("Reserve and Unreserve in a pool that is 99% full", seconds(r.get("Reserve", perCall)))
+	row("Filter at the limits: 64 different blocks that just fail to fit, beside 110 holdings", seconds(r.get("FitAtTheLimits/holdings=110", perCall)))
+	row("The same beside 7,040 holdings", seconds(r.get("FitAtTheLimits/holdings=7040", perCall)))
+
+	head("Pool", "Numbers chosen", "Pending, of 180", "Of those, with room on a suitable node")
 	for _, pool := range []string{"30", "1000"} {
-		for _, variant := range []string{"baseline", "ours"} {
-			name := "Stranded/pool=" + pool + "/" + variant
-			row(pool+" ports", variant, r.get(name, "pending").spread("%.1f"), r.get(name, "stranded").spread("%.1f"))
+		for _, variant := range [][2]string{{"stock", "at admission, in our model"}, {"ours", "by this scheduler"}} {
+			name := "Stranded/pool=" + pool + "/" + variant[0]
+			row(pool+" ports", variant[1], r.get(name, "pending").spread("%.1f"), r.get(name, "stranded").spread("%.1f"))
 		}
 	}
 	return b.String() + "\n"

@@ -33,9 +33,9 @@ const retryPeriod = 2 * time.Second
 // Source follows the cluster's HostPortPool objects.
 type Source struct {
 	*state
-	client *client.Pools
+	client    *client.Pools
 	summaries *client.Summaries
-	crd    *crdReader
+	crd       *crdReader
 	// unsummarized has a value if the pools have changed since KeepSummary last read them.
 	unsummarized chan struct{}
 }

@@ -142,59 +142,45 @@ func BenchmarkChangedNode(b *testing.B) {
 	r := newCluster(b)
 	r.startPlugin(benchPool)
 	info := r.fill(1, 110, r.dynamicHolder(1))[0].(*framework.NodeInfo)
-	b.Run("snapshot", func(b *testing.B) {
-		for b.Loop() {
-			info.Snapshot()
-		}
-	})
-	b.Run("filter", func(b *testing.B) {
-		c, pods := r.begin(r.pod("p: udp")), info.Pods
-		for i := 0; b.Loop(); i++ {
-			// A different pod is missing each time, so one leaves and one is parsed anew.
-			last := len(pods) - 1
-			pods[i%last], pods[last] = pods[last], pods[i%last]
-			info.Pods, info.Generation = pods[:last], info.Generation+1
-			r.clock.Step(r.args.ReuseDelay.Duration / 10)
-			c.fits(info)
-			c.again()
-		}
-	})
+	c, pods := r.begin(r.pod("p: udp")), info.Pods
+	for i := 0; b.Loop(); i++ {
+		// A different pod is missing each time, so one leaves and one is parsed anew.
+		last := len(pods) - 1
+		pods[i%last], pods[last] = pods[last], pods[i%last]
+		info.Pods, info.Generation = pods[:last], info.Generation+1
+		r.clock.Step(r.args.ReuseDelay.Duration / 10)
+		c.fits(info)
+		c.again()
+	}
 }
 
-// BenchmarkReserve is Reserve and Unreserve on each node in turn. Its 30 pods hold
-// evenly spaced blocks that add up to the given part of the pool.
+// BenchmarkReserve is Reserve and Unreserve on each of 5,000 nodes in turn. A node's
+// 30 pods hold evenly spaced blocks that add up to 99% of the pool.
 func BenchmarkReserve(b *testing.B) {
-	for _, percent := range []int{1, 99} {
-		for _, nodes := range []int{500, 5000} {
-			b.Run(fmt.Sprintf("full=%d/nodes=%d", percent, nodes), func(b *testing.B) {
-				r := newCluster(b)
-				r.startPlugin(benchPool)
-				infos := r.fill(nodes, 30, func(node string, _ []int, i int) *v1.Pod {
-					count := percent*100*(i+1)/30 - percent*100*i/30
-					return r.bound(r.pod(fmt.Sprint("p: udp,count=", count)), node, []podports.Assigned{{Name: "p", Pool: "default", Protocols: podports.UDP, Port: poolStart + i*333, Count: count}})
-				})
-				c := r.begin(r.pod("p: udp"))
-				reserve := func(info fwk.NodeInfo) time.Duration {
-					c.fits(info) // as in a real cycle; it is not timed
-					c.again()
-					start := time.Now()
-					r.must(r.Reserve(b.Context(), c.state, c.pod, info.Node().Name).AsError())
-					r.Unreserve(b.Context(), c.state, c.pod, info.Node().Name)
-					return time.Since(start)
-				}
-				// A node's first Reserve is the slowest, and would be ten times the share of the larger run.
-				for _, info := range infos {
-					reserve(info)
-				}
-				runtime.GC()
-				var spent time.Duration
-				for i := 0; b.Loop(); i++ {
-					spent += reserve(infos[i%len(infos)])
-				}
-				b.ReportMetric(float64(spent)/float64(b.N), "ns/op")
-			})
-		}
+	r := newCluster(b)
+	r.startPlugin(benchPool)
+	infos := r.fill(5000, 30, func(node string, _ []int, i int) *v1.Pod {
+		return r.bound(r.pod("p: udp,count=330"), node, []podports.Assigned{{Name: "p", Pool: "default", Protocols: podports.UDP, Port: poolStart + i*333, Count: 330}})
+	})
+	c := r.begin(r.pod("p: udp"))
+	reserve := func(info fwk.NodeInfo) time.Duration {
+		c.fits(info) // as in a real cycle; it is not timed
+		c.again()
+		start := time.Now()
+		r.must(r.Reserve(b.Context(), c.state, c.pod, info.Node().Name).AsError())
+		r.Unreserve(b.Context(), c.state, c.pod, info.Node().Name)
+		return time.Since(start)
 	}
+	// A node's first Reserve is the slowest.
+	for _, info := range infos {
+		reserve(info)
+	}
+	runtime.GC()
+	var spent time.Duration
+	for i := 0; b.Loop(); i++ {
+		spent += reserve(infos[i%len(infos)])
+	}
+	b.ReportMetric(float64(spent)/float64(b.N), "ns/op")
 }
 
 // BenchmarkMemory is what the heap grows by when the plugin, its pod index and its

@@ -93,13 +93,12 @@ func TestALargePodIsWithinTheCostLimit(t *testing.T) {
 }
 
 // The two lists of containers share one mutation, and so one cost limit. Release 0.1.0, where each
-// had its own, admits these pods, and refuses each with one more container in either list.
+// had its own, admits these pods, and refuses each with one more container in both lists.
 func TestLargestPodsOfEarlierReleasesAreAdmitted(t *testing.T) {
 	needMutatingPolicies(t)
 	u, namespace := tenant(t)
-	for _, size := range largestPods {
-		_, err := u.try(t, size.pod(namespace))
-		if err != nil {
+	for _, size := range []podSize{{64, 37, 0}, {64, 37, 1}, {64, 18, 200}, {8, 259, 1}} {
+		if _, err := u.try(t, size.pod(namespace)); err != nil {
 			t.Errorf("%+v: %v", size, err)
 		}
 	}
@@ -107,8 +106,6 @@ func TestLargestPodsOfEarlierReleasesAreAdmitted(t *testing.T) {
 
 // podSize has as many init containers as containers, each with variables of its own.
 type podSize struct{ requests, containers, variables int }
-
-var largestPods = []podSize{{64, 0, 0}, {64, 0, 1}, {64, 0, 200}, {8, 0, 1}}
 
 func (s podSize) pod(namespace string) *v1.Pod {
 	pod := testenv.Pod(namespace, "p", manyRequests(s.requests, longestValue)...)

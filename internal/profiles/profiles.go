@@ -31,13 +31,14 @@ func WithPlugin(profiles []configv1.KubeSchedulerProfile) (sets.Set[string], err
 	names := sets.New[string]()
 	for i, profile := range profiles {
 		p := ptr.Deref(profile.Plugins, configv1.Plugins{})
-		listed := has(p.Bind.Enabled, config.PluginName)
+		listed := slices.IndexFunc(p.Bind.Enabled, func(p configv1.Plugin) bool { return p.Name == config.PluginName })
+		binderOff := has(p.Bind.Disabled, defaultBinder) || has(p.MultiPoint.Disabled, defaultBinder, everyPlugin)
 		// multiPoint adds a plugin to each extension point that does not disable it, after the default plugins.
 		inherited := has(p.MultiPoint.Enabled, config.PluginName) && !has(p.Bind.Disabled, config.PluginName, everyPlugin)
 		switch {
-		case listed, inherited && (has(p.Bind.Disabled, defaultBinder) || has(p.MultiPoint.Disabled, defaultBinder, everyPlugin)):
+		case listed >= 0 && (binderOff || !has(p.Bind.Enabled[:listed], defaultBinder)), inherited && binderOff:
 			names.Insert(Name(profile))
-		case inherited:
+		case listed >= 0, inherited:
 			return nil, fmt.Errorf("profiles[%d].plugins: %s comes after %s, which would bind pods without their ports: %s", i, config.PluginName, defaultBinder, fix)
 		case slices.ContainsFunc(profile.PluginConfig, func(c configv1.PluginConfig) bool { return c.Name == config.PluginName }):
 			return nil, fmt.Errorf("profiles[%d].plugins: %s is configured but not enabled, so pods would be bound without their ports: %s", i, config.PluginName, fix)

@@ -26,6 +26,7 @@ func TestWithPlugin(t *testing.T) {
 		"all binders disabled":              {plugins(binder, "disabled: "+all), "[]"},
 		"disabled under bind":               {plugins(binder, "disabled: "+ours), "[]"},
 		"behind DefaultBinder":              {plugins("[]", ""), "profiles[0].plugins: HostPorts comes after DefaultBinder"},
+		"listed behind DefaultBinder":       {plugins("[]", "enabled: [{name: DefaultBinder}, {name: HostPorts}]"), "profiles[0].plugins: HostPorts comes after DefaultBinder"},
 		"configured but not enabled":        {"{schedulerName: b}, {pluginConfig: " + ours + "}", "profiles[1].plugins: HostPorts is configured but not enabled"},
 	} {
 		var profiles []configv1.KubeSchedulerProfile

@@ -46,17 +46,17 @@ func build(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 		return nil, nil, err
 	}
 
-	succession := takeover.Takeover{Client: c.Client}
+	takingOver := takeover.Takeover{Client: c.Client}
 	for _, profile := range c.ComponentConfig.Profiles {
-		succession.Profiles = append(succession.Profiles, profile.SchedulerName)
+		takingOver.Profiles = append(takingOver.Profiles, profile.SchedulerName)
 	}
 	announcer := &announcer{}
 	pluginOptions := hostports.Options{Announce: announcer.announce}
 	if c.LeaderElection != nil {
-		succession.Lease = takeover.NewLease(c.LeaderElection.Lock, c.LeaderElection.RenewDeadline, clock.RealClock{})
-		c.LeaderElection.Lock, pluginOptions.Leader = succession.Lease, succession.Lease.Holder
+		takingOver.Lease = takeover.NewLease(c.LeaderElection.Lock, c.LeaderElection.RenewDeadline, clock.RealClock{})
+		c.LeaderElection.Lock, pluginOptions.Leader = takingOver.Lease, takingOver.Lease.Holder
 	}
-	c.InformerFactory = succession.Informers(emptyFactory, stockFactory)
+	c.InformerFactory = takingOver.Informers(emptyFactory, stockFactory)
 	registry := frameworkruntime.Registry{hostports.Name: hostports.NewFactory(pluginOptions)}
 	for _, register := range plugins {
 		if err := register(registry); err != nil {

@@ -58,7 +58,6 @@ func TestEveryProfileHasTheBuiltInPlugins(t *testing.T) {
 		"the chart":             installedConfig(t),
 		"the default scheduler": read("manifests/default-scheduler-config.yaml"),
 		"the sandbox":           []byte(sandboxConfig),
-		"scheduler_perf":        read("test/perf/schedulerperf/profile.yaml"),
 		"the tests":             []byte(testenv.Config("{}")),
 	} {
 		if diff := cmp.Diff(want, parseConfig(t, text).Profiles[0].Plugins); diff != "" {

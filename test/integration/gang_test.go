@@ -71,9 +71,7 @@ func TestGangThatFailsHoldsNothing(t *testing.T) {
 		t.Errorf("%d workers were refused a port, want 1", refused)
 	}
 	whole := e.gets(e.binds(e.pod("whole", "p: tcp,count=3")), 7000)
-	if got := e.metric("hostports_rollbacks_total"); got != rollbacks {
-		t.Errorf("simulations counted as %v rollbacks", got-rollbacks)
-	}
+	e.awaitMetric(rollbacks, "hostports_rollbacks_total") // simulations do not count
 	cluster.Delete(t, whole)
 	cluster.Delete(t, holder)
 	if ports := e.portsOf(workers...); len(ports) != 4 {

@@ -33,6 +33,12 @@ func (pl *HostPorts) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod
 	if err := b.Commit(ctx); err != nil || len(cycle.Ports) == 0 {
 		return fwk.AsStatus(err)
 	}
+	pl.reportBound(pod, cycle)
+	return nil
+}
+
+// reportBound counts the pod's assignments, and tells it its ports.
+func (pl *HostPorts) reportBound(pod *v1.Pod, cycle *portcache.Cycle) {
 	names := make([]string, len(cycle.Ports))
 	for i, port := range cycle.Ports {
 		names[i] = port.String()
@@ -44,5 +50,4 @@ func (pl *HostPorts) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod
 		text = text[:400] + "..."
 	}
 	pl.Announce(pod, text)
-	return nil
 }

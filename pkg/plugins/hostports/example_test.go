@@ -18,7 +18,7 @@ import (
 	"hostports.dev/scheduler/pkg/plugins/hostports"
 )
 
-// This is the plain registration. Package command adds fencing between processes.
+// This is the plain registration. Package command adds the takeover from an earlier process.
 func ExampleNewFactory() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()

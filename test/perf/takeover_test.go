@@ -9,20 +9,25 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/test/testenv"
 )
 
 // takeOver starts a standby and stops the leader. It returns the time from the standby's winning
-// the lease until it has bound an ordinary pod, whose name sorts after those of all that wait.
+// the lease until it has bound an ordinary pod, whose low priority puts it behind all that wait.
 func (c *cluster) takeOver() time.Duration {
+	class, err := c.Client.SchedulingV1().PriorityClasses().Create(c.b.Context(), &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{GenerateName: "last-"}, Value: -1}, metav1.CreateOptions{})
+	testenv.Must(c.b, err)
+	pod := testenv.Pod(namespace, "the-first-bind")
+	pod.Spec.PriorityClassName = class.Name
 	standby := c.startScheduler()
 	c.awaitIdle(standby)
 	testenv.Must(c.b, c.scheduler.Signal(syscall.SIGTERM))
 	<-c.scheduler.Done
 	c.scheduler = standby
-	pod := c.Bound(c.b, c.Create(c.b, testenv.Pod(namespace, "the-first-bind")))
+	c.Bound(c.b, c.Create(c.b, pod))
 	bound := time.Now()
 	c.Delete(c.b, pod)
 	held, err := c.Client.CoordinationV1().Leases(testenv.ChartNamespace).Get(c.b.Context(), lease, metav1.GetOptions{})

@@ -63,16 +63,13 @@ func (r *Rules) AddressesChanged(before, after *v1.Node) Concerns {
 	}
 }
 
-// NomineeChanged concerns the pods that had to leave room for a preemptor. Once it is
-// bound it may have taken less, or gone to another node. With other requests it may need less.
+// NomineeChanged concerns every pod with ports, since any may have had to leave room for a
+// preemptor. Once it is bound it may have taken less, or gone to another node. With other requests it may need less.
 func (r *Rules) NomineeChanged(before, after *v1.Pod) Concerns {
 	if !isPreemptor(before) || !podports.HasPorts(before) || after.Spec.NodeName == "" && podports.SameRequests(before, after) {
 		return nil
 	}
-	return func(waiting *v1.Pod) bool {
-		worth, _ := r.PodLeft(waiting, before)
-		return worth
-	}
+	return podports.HasPorts
 }
 
 // isPreemptor tells a pod that waits for its victims from one that is nominated

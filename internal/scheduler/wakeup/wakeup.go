@@ -5,7 +5,6 @@
 package wakeup
 
 import (
-	"cmp"
 	"slices"
 	"sync/atomic"
 
@@ -32,16 +31,19 @@ type Rules struct {
 // PodLeft says whether a departure may let the waiting pod fit, and why. The
 // departed pod was bound, assumed or nominated.
 func (r *Rules) PodLeft(waiting, departed *v1.Pod) (bool, string) {
-	node := cmp.Or(departed.Spec.NodeName, departed.Status.NominatedNodeName)
+	node := departed.Spec.NodeName
 	switch {
 	case node != "" && node == waiting.Status.NominatedNodeName:
 		// DefaultPreemption leaves it to the plugin that refused a preemptor to wake it.
 		return true, "The pod that left was on this pod's nominated node"
 	case !podports.HasPorts(departed):
 		return false, "The pod that left had no host ports"
+	case node == "":
+		// Its requests and pools need not be those with which it was in the way.
+		return true, "A nominee with host ports gave up its place"
 	}
 	freed := r.departure.get(departed, func() allocator.Node {
-		// Only a bound pod has a record, and that may have been edited, so the requests count too.
+		// An assumed pod has no record, and a bound pod's may have been edited, so the requests count too.
 		held, _ := holdings.Of(departed)
 		return allocator.NewNode(nil, append(held, r.reach(departed)...))
 	})

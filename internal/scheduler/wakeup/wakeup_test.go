@@ -20,7 +20,11 @@ func TestVerdicts(t *testing.T) {
 	r, waiting := w.rules(), testenv.Pod("ns", "waiting", "p: udp,pool=a")
 	first := func(worth bool, _ string) bool { return worth }
 	concerns := func(c Concerns) bool { return c != nil && c(waiting) }
-	pod := func(requests ...string) *v1.Pod { return testenv.Pod("ns", "other", requests...) }
+	pod := func(requests ...string) *v1.Pod {
+		other := testenv.Pod("ns", "other", requests...)
+		other.Spec.NodeName = "n1"
+		return other
+	}
 	node := func(key, value string) *v1.Node {
 		n := w.node.DeepCopy()
 		if strings.Contains(key, "/") {
@@ -33,8 +37,7 @@ func TestVerdicts(t *testing.T) {
 	otherPool, labelled, moved := w, w.namespace.DeepCopy(), w.node.DeepCopy()
 	otherPool.pools = maps.Clone(w.pools)
 	otherPool.pools["b"], labelled.Labels["team"], moved.Status.Addresses[0].Address = v1alpha1.PoolSpec{Ports: "3-9"}, "games", "192.0.2.9"
-	victim, preemptor, bound, crowded := pod(), waiting.DeepCopy(), pod("p: udp,pool=a"), waiting.DeepCopy()
-	victim.Spec.NodeName, bound.Spec.NodeName = "n1", "n2"
+	preemptor, crowded, portless := waiting.DeepCopy(), waiting.DeepCopy(), testenv.Pod("ns", "portless")
 	preemptor.Status = v1.PodStatus{NominatedNodeName: "n1", Conditions: []v1.PodCondition{{Type: v1.PodScheduled}}}
 	crowded.Annotations["note"] = strings.Repeat("x", 255<<10+900)
 	reserved := func(port int) []podports.Assigned {
@@ -65,13 +68,15 @@ func TestVerdicts(t *testing.T) {
 	}
 	// TestAPodThatCanFitIsWoken has the changes of the world. These are the others.
 	for name, got := range map[string]bool{
-		"its victim without ports leaves":          first(r.PodLeft(preemptor, victim)),
-		"its request changes":                      first(r.PodUpdated(waiting, pod("p: tcp"), waiting)),
-		"its other annotations shrink":             first(r.PodUpdated(waiting, crowded, waiting)),
-		"its namespace is first seen":              concerns(r.NamespaceChanged(nil, w.namespace)),
-		"a nominee is bound elsewhere":             concerns(r.NomineeChanged(preemptor, bound)),
-		"a nominee asks for less":                  concerns(r.NomineeChanged(preemptor, pod())),
-		"a port that changed pools is rolled back": concerns(r.RolledBack(pod(), reserved(2))),
+		"its victim without ports leaves":                 first(r.PodLeft(preemptor, pod())),
+		"a nominee whose requests are refused gives up":   first(r.PodLeft(waiting, crowded)),
+		"a reserved list is mended, whatever it asks for": first(r.NodeUpdated(portless, node(nodeconfig.ReservedKey, "x"), w.node)),
+		"its request changes":                             first(r.PodUpdated(waiting, pod("p: tcp"), waiting)),
+		"its other annotations shrink":                    first(r.PodUpdated(waiting, crowded, waiting)),
+		"its namespace is first seen":                     concerns(r.NamespaceChanged(nil, w.namespace)),
+		"a nominee is bound":                              concerns(r.NomineeChanged(preemptor, pod("p: udp,pool=a"))),
+		"a nominee asks for less":                         concerns(r.NomineeChanged(preemptor, portless)),
+		"a port that changed pools is rolled back":        concerns(r.RolledBack(pod(), reserved(2))),
 	} {
 		if !got {
 			t.Errorf("%s, and the pod is not woken", name)

@@ -14,13 +14,18 @@ import (
 func TestHintsLogWhy(t *testing.T) {
 	r := newRig(t, "7000")
 	podLeft := hint(func(waiting, departed, _ *v1.Pod) (bool, string) { return r.wakeup.PodLeft(waiting, departed) })
+	assumed := func(request string) *v1.Pod {
+		pod := testenv.Pod("ns", "b", request)
+		pod.Spec.NodeName = "n1"
+		return pod
+	}
 	for _, c := range []struct {
 		departed *v1.Pod
 		want     fwk.QueueingHint
 		log      string
 	}{
-		{testenv.Pod("ns", "b", "p: tcp"), fwk.Queue, `may have freed a host port that this pod can use" pod="ns/a" changed="ns/b"`},
-		{testenv.Pod("ns", "b", "p: udp"), fwk.QueueSkip, `had no host port that this pod can use" pod="ns/a" changed="ns/b"`},
+		{assumed("p: tcp"), fwk.Queue, `may have freed a host port that this pod can use" pod="ns/a" changed="ns/b"`},
+		{assumed("p: udp"), fwk.QueueSkip, `had no host port that this pod can use" pod="ns/a" changed="ns/b"`},
 		{nil, fwk.Queue, ""},
 	} {
 		var log strings.Builder

@@ -386,6 +386,8 @@ spec:
           HostPortPoolSummary says which HostPortPool has each port. The leading scheduler
           writes it for the admission policy on static ports, which would otherwise run once
           for every pool on every new pod. A cluster has one, named "cluster". Do not edit it.
+
+          It is two short strings, because the API server takes it through JSON for every new pod.
         properties:
           apiVersion:
             description: |-
@@ -393,6 +395,12 @@ spec:
               Servers should convert recognized schemas to the latest internal value, and
               may reject unrecognized values.
               More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          bitmap:
+            description: |-
+              Bitmap has a bit for each port from 0 to 65535, set if the port is in one of them. It is 256 pages
+              with commas between. A page is 64 hexadecimal digits, or "-" if they are all 0, or "+" if they are all f.
+            pattern: ^(([-+]|[0-9a-f]{64}),)+([-+]|[0-9a-f]{64})$
             type: string
           kind:
             description: |-
@@ -404,26 +412,12 @@ spec:
             type: string
           metadata:
             type: object
-          pages:
-            description: |-
-              Pages has one character for each port from 0 to 65535, 256 to a page:
-              the letter of the port's pool, or a dot if it is in none.
-            items:
-              maxLength: 256
-              minLength: 256
-              type: string
-            maxItems: 256
-            minItems: 256
-            type: array
-            x-kubernetes-list-type: atomic
           pools:
-            additionalProperties:
-              type: string
-            description: Pools maps a letter to the name of each pool that serves.
-            type: object
-            x-kubernetes-map-type: atomic
+            description: Pools lists the pools that serve, as in "media=10000-10009,16000
+              tools=9000".
+            type: string
         required:
-        - pages
+        - bitmap
         type: object
         x-kubernetes-validations:
         - message: the only summary is named cluster, and the scheduler writes it
@@ -1169,19 +1163,41 @@ spec:
     expression: variables.declared.map(ports, size(ports)).sum()
   - name: few
     expression: variables.count + 3 * size(variables.declared) <= 50000
+  # The bitmap with one character for each port, which is "#" inside a pool.
+  - name: pages
+    expression: >-
+      params.bitmap.replace('-', '0000000000000000000000000000000000000000000000000000000000000000')
+      .replace('+', 'ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff')
+      .replace('0', '....')
+      .replace('1', '...#')
+      .replace('2', '..#.')
+      .replace('3', '..##')
+      .replace('4', '.#..')
+      .replace('5', '.#.#')
+      .replace('6', '.##.')
+      .replace('7', '.###')
+      .replace('8', '#...')
+      .replace('9', '#..#')
+      .replace('a', '#.#.')
+      .replace('b', '#.##')
+      .replace('c', '##..')
+      .replace('d', '##.#')
+      .replace('e', '###.')
+      .replace('f', '####')
+      .split(',')
   # The containers that have a host port inside a pool.
   - name: offenders
     expression: >-
       !variables.few || !has(params.pools) ? [] :
       (variables.pod.spec.?hostNetwork.orValue(false) ?
-      variables.declared.filter(ports, ports.exists(p, params.pages[p.containerPort / 256].charAt(p.containerPort % 256) != '.')) :
-      variables.declared.filter(ports, ports.exists(p, params.pages[p.?hostPort.orValue(0) / 256].charAt(p.?hostPort.orValue(0) % 256) != '.')))
+      variables.declared.filter(ports, ports.exists(p, variables.pages[p.containerPort / 256].charAt(p.containerPort % 256) == '#')) :
+      variables.declared.filter(ports, ports.exists(p, variables.pages[p.?hostPort.orValue(0) / 256].charAt(p.?hostPort.orValue(0) % 256) == '#')))
   # Only the message reads this, so here the cost limit loses no more than the number.
   - name: port
     expression: >-
       (variables.pod.spec.?hostNetwork.orValue(false) ?
-      variables.offenders[0].transformMap(i, p, params.pages[p.containerPort / 256].charAt(p.containerPort % 256) != '.', p.containerPort) :
-      variables.offenders[0].transformMap(i, p, params.pages[p.?hostPort.orValue(0) / 256].charAt(p.?hostPort.orValue(0) % 256) != '.', p.?hostPort.orValue(0)))
+      variables.offenders[0].transformMap(i, p, variables.pages[p.containerPort / 256].charAt(p.containerPort % 256) == '#', p.containerPort) :
+      variables.offenders[0].transformMap(i, p, variables.pages[p.?hostPort.orValue(0) / 256].charAt(p.?hostPort.orValue(0) % 256) == '#', p.?hostPort.orValue(0)))
       .transformList(i, port, int(port)).min()
   validations:
   - expression: variables.few || !has(params.pools)
@@ -1189,7 +1205,11 @@ spec:
   - expression: size(variables.offenders) == 0
     message: "a host port is inside a pool and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName"
     messageExpression: >-
-      'host port ' + string(variables.port) + ' is inside the pool ' + params.pools[params.pages[variables.port / 256].charAt(variables.port % 256)] +
+      size(variables.offenders) == 0 ? '' :
+      'host port ' + string(variables.port) + ' is inside the pool ' +
+      string(params.pools).split(' ').map(entry, entry.split('='))
+      .filter(pool, pool[1].split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])
+      .exists(r, r[0] <= variables.port && variables.port <= r[1]))[0][0] +
       ' and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName'
 
 ---

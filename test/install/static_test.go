@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/dynamic"
 
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
+	"hostports.dev/scheduler/pkg/portset"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -99,6 +100,24 @@ func TestStaticPortInsideAPoolDrawsAWarning(t *testing.T) {
 
 	mirror := changed(staticPod(namespace, 10000), func(s *v1.PodSpec) { s.NodeName = "n" })
 	as(shared, alice, "system:nodes").awaitWarning(t, mirror, "")
+
+	// Every digit of the summary's bitmap, and a page that is full.
+	ports := portset.MustParse("12288-12543")
+	for digit := range 16 {
+		for bit := range 4 {
+			if digit>>bit&1 == 1 {
+				ports = ports.Union(portset.New(portset.Span(12224+4*digit+bit, 1)))
+			}
+		}
+	}
+	addPool(t, shared, "patterned", ports.String())
+	u.awaitWarning(t, staticPod(namespace, 12543), "the pool patterned")
+	for port := 12223; port <= 12290; port++ {
+		_, err := u.try(t, staticPod(namespace, int32(port)))
+		if testenv.Must(t, err); (len(u.warnings) > 0) != ports.Contains(portset.Span(port, 1)) {
+			t.Errorf("port %d draws the warnings %q", port, u.warnings)
+		}
+	}
 
 	// A pool that overlaps an older one does not serve.
 	addPool(t, shared, "wider", "9000-9001")
@@ -216,6 +235,7 @@ func TestDenyHoldsForPodsWithManyPorts(t *testing.T) {
 		{twenty + "," + twenty + ",40000-65535,50000-60000", map[string]staticCase{
 			"none in overlapping ranges":      {pod(between), ""},
 			"the most ports, the last inside": {mostPorts(namespace, 65535), "host port 65535 is inside the pool"},
+			"the most ports, all inside":      {withHostPorts(namespace, 200, everyNth(40000, 1, 25000)), "host port 40000 is inside the pool"},
 			"the last port":                   {pod(between, []int{65535}), "host port 65535 is inside the pool"},
 		}},
 	} {

@@ -47,7 +47,7 @@ type bench struct {
 func newStock(b *testing.B) bench {
 	cluster := testenv.New(b, controlplane.Options{})
 	config := rest.CopyConfig(cluster.Config)
-	config.ContentType = runtime.ContentTypeProtobuf
+	config.ContentType, config.WarningHandler = runtime.ContentTypeProtobuf, rest.NoWarnings{}
 	cluster.Client = kubernetes.NewForConfigOrDie(config)
 	// Without a released lease, our scheduler would first wait for a predecessor.
 	_, err := cluster.Client.CoordinationV1().Leases(testenv.ChartNamespace).Create(b.Context(), testenv.ReleasedLease(lease), metav1.CreateOptions{})

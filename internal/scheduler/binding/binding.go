@@ -16,7 +16,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// LeaderPrefix, followed by the lease holder's identity, is a Binding's fieldManager.
+// LeaderPrefix starts a Binding's fieldManager, and the lease holder's identity follows.
 // That option is used because an admission policy can read it, and it is not stored on the pod.
 const LeaderPrefix = "hostports-leader:"
 

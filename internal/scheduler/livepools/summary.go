@@ -2,10 +2,10 @@ package livepools
 
 import (
 	"context"
-	"maps"
+	"encoding/hex"
 	"slices"
+	"strings"
 	"time"
-	"unicode"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,7 +20,7 @@ import (
 
 const (
 	summaryName = "cluster"
-	pageSize    = 256
+	pageBytes   = 256 / 8
 	// summaryPeriod is how soon a failed write is retried, and a deleted or edited summary restored.
 	summaryPeriod = 5 * time.Second
 )
@@ -61,30 +61,28 @@ func (s *Source) writeSummary(ctx context.Context) error {
 	switch {
 	case apierrors.IsNotFound(err):
 		_, err = s.summaries.Create(ctx, want, metav1.CreateOptions{})
-	case err == nil && (!maps.Equal(stored.Pools, want.Pools) || !slices.Equal(stored.Pages, want.Pages)):
-		stored.Pools, stored.Pages = want.Pools, want.Pages
+	case err == nil && (stored.Pools != want.Pools || stored.Bitmap != want.Bitmap):
+		stored.Pools, stored.Bitmap = want.Pools, want.Bitmap
 		_, err = s.summaries.Update(ctx, stored, metav1.UpdateOptions{})
 	}
 	return err
 }
 
 func summarize(serving []*pools.Pool) *v1alpha1.HostPortPoolSummary {
-	summary := &v1alpha1.HostPortPoolSummary{ObjectMeta: metav1.ObjectMeta{Name: summaryName}, Pools: map[string]string{}}
-	owners, letter := slices.Repeat([]rune{'.'}, portset.MaxPort+1), 'A'
+	var entries, pages []string
+	var bitmap [(portset.MaxPort + 1) / 8]byte
 	for _, pool := range serving {
-		for !unicode.IsLetter(letter) { // Unicode has more letters than there are ports
-			letter++
-		}
-		summary.Pools[string(letter)] = pool.Name
+		entries = append(entries, pool.Name+"="+pool.Ports.String())
 		for _, r := range pool.Ports.Ranges() {
 			for port := int(r.First); port <= int(r.Last); port++ {
-				owners[port] = letter
+				bitmap[port/8] |= 0x80 >> (port % 8)
 			}
 		}
-		letter++
 	}
-	for page := range slices.Chunk(owners, pageSize) {
-		summary.Pages = append(summary.Pages, string(page))
+	for page := range slices.Chunk(bitmap[:], pageBytes) {
+		pages = append(pages, uniformPages.Replace(hex.EncodeToString(page)))
 	}
-	return summary
+	return &v1alpha1.HostPortPoolSummary{ObjectMeta: metav1.ObjectMeta{Name: summaryName}, Pools: strings.Join(entries, " "), Bitmap: strings.Join(pages, ",")}
 }
+
+var uniformPages = strings.NewReplacer(strings.Repeat("00", pageBytes), "-", strings.Repeat("ff", pageBytes), "+")

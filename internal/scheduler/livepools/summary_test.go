@@ -1,29 +1,18 @@
 package livepools
 
 import (
-	"fmt"
+	"strings"
 	"testing"
 
 	"hostports.dev/scheduler/pkg/pools"
 	"hostports.dev/scheduler/pkg/portset"
 )
 
-func TestSummaryNamesEveryPortsPoolThoughEachHasItsOwn(t *testing.T) {
-	var serving []*pools.Pool
-	for port := 1; port <= portset.MaxPort; port++ {
-		serving = append(serving, &pools.Pool{Name: fmt.Sprint("pool-", port), Ports: portset.New(portset.Span(port, 1))})
-	}
-	summary := summarize(serving)
-	port := 0
-	for _, page := range summary.Pages {
-		for _, letter := range page {
-			if got := summary.Pools[string(letter)]; port > 0 && got != fmt.Sprint("pool-", port) || port == 0 && letter != '.' {
-				t.Fatalf("port %d has the letter %q, of pool %q", port, letter, got)
-			}
-			port++
-		}
-	}
-	if len(summary.Pages) != 256 || port != 65536 {
-		t.Errorf("%d pages have %d ports", len(summary.Pages), port)
+// The chart's policy reads this format, also while an upgrade has changed only one of the two.
+func TestSummaryFormat(t *testing.T) {
+	got := summarize([]*pools.Pool{{Name: "low", Ports: portset.MustParse("1-4,256-511")}, {Name: "high", Ports: portset.MustParse("65535")}})
+	want := "78" + strings.Repeat("0", 62) + ",+," + strings.Repeat("-,", 253) + strings.Repeat("0", 63) + "1"
+	if got.Pools != "low=1-4,256-511 high=65535" || got.Bitmap != want {
+		t.Errorf("the pools are %q, and the bitmap is %q", got.Pools, got.Bitmap)
 	}
 }

@@ -10,7 +10,7 @@ func TestPreemptionCopiesLeaveTheNodeAlone(t *testing.T) {
 	r := newRig(t, "7000")
 	victim := r.begin(r.pod("p: tcp")).reserve("n1")
 	a := r.begin(r.pod("p: tcp"))
-	a.fit(r.info("n1"), false)
+	_ = a.fit(r.info("n1"), false) // caches the view
 	cached, without := r.node("n1").view.Load(), r.info("n1").Snapshot()
 	r.must(without.RemovePod(logger, victim.pod))
 	if a.fit(without, false) != nil || r.node("n1").view.Load() != cached || a.fit(r.info("n1"), false) == nil {

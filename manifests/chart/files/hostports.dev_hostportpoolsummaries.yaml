@@ -21,6 +21,8 @@ spec:
           HostPortPoolSummary says which HostPortPool has each port. The leading scheduler
           writes it for the admission policy on static ports, which would otherwise run once
           for every pool on every new pod. A cluster has one, named "cluster". Do not edit it.
+
+          It is two short strings, because the API server takes it through JSON for every new pod.
         properties:
           apiVersion:
             description: |-
@@ -28,6 +30,12 @@ spec:
               Servers should convert recognized schemas to the latest internal value, and
               may reject unrecognized values.
               More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          bitmap:
+            description: |-
+              Bitmap has a bit for each port from 0 to 65535, set if the port is in one of them. It is 256 pages
+              with commas between. A page is 64 hexadecimal digits, or "-" if they are all 0, or "+" if they are all f.
+            pattern: ^(([-+]|[0-9a-f]{64}),)+([-+]|[0-9a-f]{64})$
             type: string
           kind:
             description: |-
@@ -39,26 +47,12 @@ spec:
             type: string
           metadata:
             type: object
-          pages:
-            description: |-
-              Pages has one character for each port from 0 to 65535, 256 to a page:
-              the letter of the port's pool, or a dot if it is in none.
-            items:
-              maxLength: 256
-              minLength: 256
-              type: string
-            maxItems: 256
-            minItems: 256
-            type: array
-            x-kubernetes-list-type: atomic
           pools:
-            additionalProperties:
-              type: string
-            description: Pools maps a letter to the name of each pool that serves.
-            type: object
-            x-kubernetes-map-type: atomic
+            description: Pools lists the pools that serve, as in "media=10000-10009,16000
+              tools=9000".
+            type: string
         required:
-        - pages
+        - bitmap
         type: object
         x-kubernetes-validations:
         - message: the only summary is named cluster, and the scheduler writes it

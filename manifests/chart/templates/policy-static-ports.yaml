@@ -1,7 +1,7 @@
 {{- $action := .Values.policies.staticPorts.action }}
 {{- if and (eq .Values.poolSource "API") (ne $action "Ignore") }}
 {{- $fix := include "hostports.staticPorts.fix" . }}
-{{- $inside := "params.pages[PORT / 256].charAt(PORT % 256) != '.'" }}
+{{- $inside := "variables.pages[PORT / 256].charAt(PORT % 256) == '#'" }}
 # Keeps static ports out of the HostPortPool objects. It reads the scheduler's summary
 # of them, because a policy that read the pools would run once for each, on every pod.
 apiVersion: admissionregistration.k8s.io/v1
@@ -15,6 +15,15 @@ spec:
   failurePolicy: Ignore
   paramKind: {apiVersion: hostports.dev/v1alpha1, kind: HostPortPoolSummary}
   {{- include "hostports.staticPorts.declared" . | nindent 2 }}
+  # The bitmap with one character for each port, which is "#" inside a pool.
+  - name: pages
+    expression: >-
+      params.bitmap.replace('-', '{{ repeat 64 "0" }}')
+      .replace('+', '{{ repeat 64 "f" }}')
+      {{- range $digit := until 16 }}
+      .replace('{{ printf "%x" $digit }}', '{{ printf "%04b" $digit | replace "0" "." | replace "1" "#" }}')
+      {{- end }}
+      .split(',')
   # The containers that have a host port inside a pool.
   - name: offenders
     expression: >-
@@ -31,7 +40,11 @@ spec:
   - expression: size(variables.offenders) == 0
     message: "a host port is inside a pool and may already be assigned to another pod: choose a port outside the pools, {{ $fix }}"
     messageExpression: >-
-      'host port ' + string(variables.port) + ' is inside the pool ' + params.pools[params.pages[variables.port / 256].charAt(variables.port % 256)] +
+      size(variables.offenders) == 0 ? '' :
+      'host port ' + string(variables.port) + ' is inside the pool ' +
+      string(params.pools).split(' ').map(entry, entry.split('='))
+      .filter(pool, {{ include "hostports.cel.ranges" "pool[1]" }}
+      .exists(r, r[0] <= variables.port && variables.port <= r[1]))[0][0] +
       ' and may already be assigned to another pod: choose a port outside the pools, {{ $fix }}'
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -9,6 +9,8 @@ var HostPortPoolSummaries = SchemeGroupVersion.WithResource("hostportpoolsummari
 // writes it for the admission policy on static ports, which would otherwise run once
 // for every pool on every new pod. A cluster has one, named "cluster". Do not edit it.
 //
+// It is two short strings, because the API server takes it through JSON for every new pod.
+//
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster
 // +kubebuilder:validation:XValidation:rule=`self.metadata.name == 'cluster'`,message="the only summary is named cluster, and the scheduler writes it"
@@ -16,16 +18,11 @@ type HostPortPoolSummary struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`
 
-	// Pools maps a letter to the name of each pool that serves.
-	// +mapType=atomic
+	// Pools lists the pools that serve, as in "media=10000-10009,16000 tools=9000".
 	// +optional
-	Pools map[string]string `json:"pools,omitempty"`
-	// Pages has one character for each port from 0 to 65535, 256 to a page:
-	// the letter of the port's pool, or a dot if it is in none.
-	// +listType=atomic
-	// +kubebuilder:validation:MinItems=256
-	// +kubebuilder:validation:MaxItems=256
-	// +kubebuilder:validation:items:MinLength=256
-	// +kubebuilder:validation:items:MaxLength=256
-	Pages []string `json:"pages"`
+	Pools string `json:"pools,omitempty"`
+	// Bitmap has a bit for each port from 0 to 65535, set if the port is in one of them. It is 256 pages
+	// with commas between. A page is 64 hexadecimal digits, or "-" if they are all 0, or "+" if they are all f.
+	// +kubebuilder:validation:Pattern=`^(([-+]|[0-9a-f]{64}),)+([-+]|[0-9a-f]{64})$`
+	Bitmap string `json:"bitmap"`
 }

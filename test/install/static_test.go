@@ -142,8 +142,8 @@ func TestSummaryFollowsThePoolsAndOutlastsTheScheduler(t *testing.T) {
 	testenv.Must(t, err)
 	restored := func() error {
 		summary, err := summaries.Get(t.Context(), "cluster", metav1.GetOptions{})
-		if err == nil && summary.Object["pools"] == nil {
-			return errors.New("the summary has no pools")
+		if err == nil && (summary.Object["pools"] == nil || len(summary.GetManagedFields()) > 0) {
+			return errors.New("the summary has no pools, or has managed fields")
 		}
 		return err
 	}

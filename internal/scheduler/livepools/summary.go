@@ -61,8 +61,9 @@ func (s *Source) writeSummary(ctx context.Context) error {
 	switch {
 	case apierrors.IsNotFound(err):
 		_, err = s.summaries.Create(ctx, want, metav1.CreateOptions{})
-	case err == nil && (stored.Pools != want.Pools || stored.Bitmap != want.Bitmap):
-		stored.Pools, stored.Bitmap = want.Pools, want.Bitmap
+	case err == nil && (stored.Pools != want.Pools || stored.Bitmap != want.Bitmap || len(stored.ManagedFields) > 0):
+		// One empty entry clears the managed fields, which every new pod would pay for too.
+		stored.Pools, stored.Bitmap, stored.ManagedFields = want.Pools, want.Bitmap, make([]metav1.ManagedFieldsEntry, 1)
 		_, err = s.summaries.Update(ctx, stored, metav1.UpdateOptions{})
 	}
 	return err

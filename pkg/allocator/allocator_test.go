@@ -308,9 +308,11 @@ func BenchmarkFitAtTheLimits(b *testing.B) {
 				}
 				held = append(held, podports.Holding{Ports: portset.Span(port, 1), Protocols: podports.AllProtocols})
 			}
-			n, d := node(nil, held...), demand(pod(requests...), rules(fmt.Sprint("1-", held[len(held)-1].Ports)))
-			for b.Loop() {
-				if n.Fit(d, nil) == nil {
+			d := demand(pod(requests...), rules(fmt.Sprint("1-", held[len(held)-1].Ports)))
+			// The nodes differ, or the search would remember its last answer.
+			nodes := []*allocator.Node{node(nil, held...), node(nil, append(held, hold(podports.AllProtocols, "1")...)...)}
+			for i := 0; b.Loop(); i++ {
+				if nodes[i%2].Fit(d, nil) == nil {
 					b.Fatal("it fits")
 				}
 			}

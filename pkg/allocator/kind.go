@@ -30,6 +30,10 @@ func newKind(w shape, index int, free portset.Set) (kind, bool) {
 	return kind{shape: w, index: index, wants: 1, gaps: portset.New(gaps...), latest: latest}, true
 }
 
+func sameKind(a, b kind) bool {
+	return a.shape == b.shape && a.wants == b.wants && a.gaps.Equal(b.gaps)
+}
+
 // place returns the lowest place at or after from, which is at most k.latest.
 func (k *kind) place(from int) int {
 	for {

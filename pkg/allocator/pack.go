@@ -33,6 +33,7 @@ type packing struct {
 // packer is the memory of one search. A pod can need a search on every node, so it is reused.
 type packer struct {
 	kinds    []kind
+	failed   bool
 	supplies [podports.NumProtocols]supply
 	kept     []packing // of all rounds
 	left     []int32   // for each kept packing and each kind, the wants still to place
@@ -55,6 +56,10 @@ var packers = sync.Pool{New: func() any { return new(packer) }}
 func pack(kinds []kind, places []int) bool {
 	s := packers.Get().(*packer)
 	defer packers.Put(s)
+	// Nodes that run the same pods pose the same problem, one after another.
+	if s.failed && slices.EqualFunc(kinds, s.kinds, sameKind) {
+		return false
+	}
 	rounds, width := s.start(kinds)
 	for from := 0; rounds > 0; rounds-- {
 		for s.grown = s.grown[:0]; from < len(s.kept); from++ {
@@ -64,7 +69,8 @@ func pack(kinds []kind, places []int) bool {
 				}
 			}
 		}
-		if s.keepBest(width); from == len(s.kept) {
+		s.keepBest(width)
+		if s.failed = from == len(s.kept); s.failed {
 			return false
 		}
 	}
@@ -77,7 +83,7 @@ func pack(kinds []kind, places []int) bool {
 
 // start keeps the empty packing. It returns the number of wants, and how many packings a round may keep.
 func (s *packer) start(kinds []kind) (rounds, width int) {
-	s.kinds, s.kept, s.left = kinds, append(s.kept[:0], packing{}), s.left[:0]
+	s.kinds, s.failed, s.kept, s.left = kinds, false, append(s.kept[:0], packing{}), s.left[:0]
 	states, weight := 1, uint64(1)
 	for i := range kinds {
 		k := &kinds[i]

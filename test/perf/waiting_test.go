@@ -79,22 +79,25 @@ var hardPackings = [][]string{
 		"f: udp,count=2578,align=64", "g: udp+sctp,count=1096,align=2", "h: tcp,count=2417,align=2", "i: tcp+sctp,count=1859", "j: udp,count=2158"},
 }
 
-// BenchmarkPacking is an ordinary pod's wait behind twenty that fit on none of 500 nodes:
-// for a hard packing, or for one block that is plainly too large. All are queued at once.
+// BenchmarkPacking is an ordinary pod's wait behind twenty that fit on none of 500 nodes, counted
+// from the creation of the twenty. First the nodes are alike, and then each differs from the next.
 func BenchmarkPacking(b *testing.B) {
 	c := newInstalled(b)
 	c.addNodes(500, 1)
-	c.addPods(500, func(i int) *v1.Pod {
-		pod := testenv.Pod(namespace, fmt.Sprint("holder-", i))
-		pod.Spec.NodeName = nodeName(i)
-		for _, port := range []int32{21500, 24200, 26100, 28700} {
-			testenv.WithHostPort(pod, "", port, v1.ProtocolUDP)
-		}
-		return pod
-	})
+	hold := func(name string, ports func(node int32) []int32) {
+		c.addPods(500, func(i int) *v1.Pod {
+			pod := testenv.Pod(namespace, fmt.Sprint(name, "-", i))
+			pod.Spec.NodeName = nodeName(i)
+			for _, port := range ports(int32(i)) {
+				testenv.WithHostPort(pod, "", port, v1.ProtocolUDP)
+			}
+			return pod
+		})
+	}
+	hold("common", func(int32) []int32 { return []int32{21500, 24200, 26100, 28700} })
 	scheduler := c.runScheduler()
-	for repeat := range *repeats {
-		for name, requests := range map[string][][]string{"hard": hardPackings, "plain": {{"a: udp,count=5000"}}} {
+	measure := func(name string, requests ...[]string) {
+		for repeat := range *repeats {
 			c.awaitIdle(scheduler)
 			start, prefix := time.Now(), fmt.Sprint(name, "-", repeat, "-")
 			c.addPods(20, func(i int) *v1.Pod {
@@ -103,8 +106,12 @@ func BenchmarkPacking(b *testing.B) {
 			c.Bound(b, c.Create(b, testenv.Pod(namespace, prefix+"ordinary")))
 			report(b, name, repeat, time.Since(start).Seconds(), "s")
 			for i := range 20 {
-				c.Pending(b, testenv.Pod(namespace, fmt.Sprint(prefix, i)), "enough free ports")
+				c.Delete(b, c.Pending(b, testenv.Pod(namespace, fmt.Sprint(prefix, i)), "enough free ports"))
 			}
 		}
 	}
+	measure("plain", []string{"a: udp,count=5000"})
+	measure("alike", hardPackings...)
+	hold("own", func(node int32) []int32 { return []int32{29999 - node%20} })
+	measure("different", hardPackings...)
 }

@@ -84,7 +84,8 @@ func tables(r results) string {
 
 	head("Cost", "Measured", "Target")
 	row("Retries of 2,000 waiting pods after four changes that cannot help", r.get("Waiting/unhelpful/ours", "retries").spread("%.0f"), "0")
-	row("A pod's wait behind twenty hard packings on 500 nodes, in seconds", r.get("Packing/hard", "s").spread("%.2f"), "1")
+	row("A pod's wait behind twenty hard packings on 500 nodes that are alike, in seconds", r.get("Packing/alike", "s").spread("%.2f"), "1")
+	row("The same on nodes that differ", r.get("Packing/different", "s").spread("%.2f"), "1")
 	row("The same behind twenty that plainly do not fit", r.get("Packing/plain", "s").spread("%.2f"), "")
 	row("An idle scheduler at 3,000 nodes and 200 pools, in millicores", r.get("Idle/ours", "millicores").spread("%.1f"), "20")
 	row("An idle stock scheduler at 3,000 nodes", r.get("Idle/stock", "millicores").spread("%.1f"), "")

@@ -83,3 +83,15 @@ func TestVerdicts(t *testing.T) {
 		}
 	}
 }
+
+// The nominee wants the pod's protocol, and can have it only once a pod of another protocol has left.
+func TestNomineeLinksProtocols(t *testing.T) {
+	waiting, linking, victim := testenv.Pod("ns", "a", "p: udp,pool=a"), testenv.Pod("ns", "b", "p: tcp+udp,pool=a"), testenv.Pod("ns", "c")
+	linking.UID, victim.Spec.NodeName = "b", "n1"
+	testenv.WithHostPort(testenv.WithHostPort(victim, "", 1, v1.ProtocolTCP), "", 2, v1.ProtocolTCP)
+	before, after := newWorld(), newWorld()
+	before.pods, after.pods = []*v1.Pod{linking, victim}, []*v1.Pod{linking}
+	if worth, why := after.rules().PodLeft(waiting, victim); before.fits(waiting) || !after.fits(waiting) || !worth {
+		t.Errorf("the pod fits before: %t, and after: %t. %s", before.fits(waiting), after.fits(waiting), why)
+	}
+}

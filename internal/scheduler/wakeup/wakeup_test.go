@@ -71,6 +71,7 @@ func TestVerdicts(t *testing.T) {
 		"its victim without ports leaves":                 first(r.PodLeft(preemptor, pod())),
 		"a nominee whose requests are refused gives up":   first(r.PodLeft(waiting, crowded)),
 		"a reserved list is mended, whatever it asks for": first(r.NodeUpdated(portless, node(nodeconfig.ReservedKey, "x"), w.node)),
+		"a pool that has its static port is edited":       r.PoolsChanged(w.table(), otherPool.table())(testenv.WithHostPort(pod(), "", 3, v1.ProtocolUDP)),
 		"its request changes":                             first(r.PodUpdated(waiting, pod("p: tcp"), waiting)),
 		"its other annotations shrink":                    first(r.PodUpdated(waiting, crowded, waiting)),
 		"its namespace is first seen":                     concerns(r.NamespaceChanged(nil, w.namespace)),

@@ -93,9 +93,10 @@ func TestNoPodWaitsThatCanFit(t *testing.T) {
 		switch node, kind := pick("n1", "n2"), random.IntN(8); {
 		case len(pods) < 12:
 			pod := e.pod(fmt.Sprint("pod-", step), "p: "+pick("udp", "udp", "tcp+udp")+pick(",pool=a", ",pool=a,count=2", ",pool=b", ",pool=a,port=7001"))
-			if kind == 0 {
+			switch kind {
+			case 0:
 				pod = e.static(pod.Name, 7000+random.Int32N(4), v1.ProtocolUDP)
-			} else if kind == 1 {
+			case 1:
 				e.urgent(pod)
 			}
 			cluster.Create(t, pod)

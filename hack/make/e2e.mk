@@ -23,7 +23,7 @@ e2e-existing: ## Run the same cluster tests on the cluster in E2E_KUBECONFIG, wi
 	E2E_REGISTRY=$(REGISTRY) $(E2E_TEST) -tags e2e ./test/e2e
 
 bench-agent: e2e-packages bin/agent bin/e2e/etcd bin/e2e/kube-apiserver ## Measure the node agent (Linux, root)
-	go test -tags e2e -run '^$$' -bench . -benchtime 1000x -timeout 30m $(E2E_FLAGS) ./test/e2e/node
+	go test -vet=off -tags e2e -run '^$$' -bench . -benchtime 1000x -timeout 30m ./test/e2e/node $(E2E_FLAGS)
 
 e2e-packages:
 	hack/e2e/packages.sh

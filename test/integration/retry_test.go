@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -12,8 +11,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 
 	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/pkg/allocator"
@@ -67,13 +64,16 @@ func TestRollbackFreesAPortThatLeftItsPool(t *testing.T) {
 	e.installCRD()
 	e.node("n1", nil)
 	e.applyPool("moving", "7000")
-	e.schedule(strings.Replace(withSaboteur("7000"), `{pools: [{name: default, ports: "7000"}]}`, "{poolSource: API}", 1),
-		app.WithPlugin("Saboteur", func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return saboteur{}, nil }))
-	stalled := cluster.Await(t, cluster.Create(t, e.pod("stalled", "p: tcp,pool=moving")), isNominated)
+	e.schedule(testenv.Config("{poolSource: API}"))
+	e.denyBinds()
+	stuck := e.pod("bind", "p: tcp,pool=moving")
+	stuck.Labels = map[string]string{"stuck": "true"}
+	cluster.Create(t, stuck)
+	e.awaitMetric(1, "hostports_unsettled_binds")
 	e.applyPool("moving", "7001")
 	e.gets(e.binds(e.pod("after-the-move", "p: udp,pool=moving,port=7001")), 7001)
 	static := e.waits(e.static("static", 7000, v1.ProtocolTCP), "already use host port")
-	cluster.Delete(t, stalled)
+	e.patchPod(stuck, `{"metadata":{"labels":null}}`)
 	cluster.Bound(t, static)
 }
 
@@ -105,13 +105,18 @@ func TestNoPodWaitsThatCanFit(t *testing.T) {
 		case kind == 3:
 			e.patchNode(node, fmt.Sprintf(`{"metadata":{"labels":{"role":%q}}}`, pick("x", "y")))
 		case kind < 6:
-			e.patchNode(node, fmt.Sprintf(`{"metadata":{"annotations":{%q:%s}}}`,
-				pick(nodeconfig.ReservedKey, nodeconfig.ListeningKey, nodeconfig.PoolPrefix+"a"), pick("null", "null", `"7000-7002"`, `"7001"`, `"?"`)))
+			// A node has one of these at a time, or it would seldom take a pod.
+			e.patchNode(node, `{"metadata":{"annotations":null}}`)
+			if kind == 4 {
+				e.patchNode(node, fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`,
+					pick(nodeconfig.ReservedKey, nodeconfig.ListeningKey, nodeconfig.PoolPrefix+"a"), pick("7000-7002", "7001", "?")))
+			}
 		case kind == 6:
 			e.labelNamespace("role", pick("x", "y"))
 		default:
-			e.applyPoolSpec(pick("a", "b"), fmt.Sprintf("{ports: %q%s}", pick("7000-7001", "7002", "7003-7005"),
-				pick("", ", nodeSelector: {matchLabels: {role: x}}", ", namespaceSelector: {matchLabels: {role: x}}")))
+			name, ports, _ := strings.Cut(pick("a=7000-7001", "a=7003-7005", "b=7002", "b=7006-7007"), "=")
+			e.applyPoolSpec(name, fmt.Sprintf("{ports: %q%s}", ports,
+				pick("", "", ", nodeSelector: {matchLabels: {role: x}}", ", namespaceSelector: {matchLabels: {role: x}}")))
 		}
 		before := pods
 		pods = e.awaitRest()

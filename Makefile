@@ -2,8 +2,8 @@
 export CGO_ENABLED := 0
 
 VERSION ?= $(shell cat VERSION)
-# The commit of the last release, which the API check and the upgrade test compare with.
-RELEASED := 00b6771
+# The commit of the last release, from which the upgrade test starts.
+RELEASED := c0800da
 
 # The Kubernetes release that the module in directory $(1) is built from.
 kubernetes_of = $(shell awk '$$1 == "k8s.io/kubernetes" {print $$2}' $(1)/go.mod)

@@ -1475,7 +1475,7 @@ spec:
 ---
 # Source: hostport-scheduler/templates/policy-requests.yaml
 # Refuses a pod whose requests cannot work, or that claims ports it was not
-# given. It accepts exactly the requests that pkg/podports does.
+# given. It accepts exactly the requests that internal/ports/podports does.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
-	"hostports.dev/scheduler/internal/controlplane"
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/testenv"
 )
 

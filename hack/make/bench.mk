@@ -24,7 +24,7 @@ $(BENCH)/%.txt: $(BENCH_SOURCES)
 $(BENCH)/Plugin.txt: $(BENCH_SOURCES)
 	@mkdir -p $(BENCH)
 	for i in $$(seq $(REPEATS)); do \
-		go test -vet=off -p 1 -run '^$$' -bench . -benchtime 500ms ./pkg/allocator ./pkg/plugins/hostports || exit; \
+		go test -vet=off -p 1 -run '^$$' -bench . -benchtime 500ms ./internal/ports/allocator ./pkg/plugins/hostports || exit; \
 	done >$@.part || { cat $@.part; exit 1; }
 	mv $@.part $@
 
@@ -36,9 +36,9 @@ bench-proxy: e2e-packages bin/controller ## Measure what a Service of 5,000 assi
 FUZZTIME ?= 10m
 
 fuzz: ## Fuzz the range, request and record parsers, each for FUZZTIME
-	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime $(FUZZTIME) ./pkg/portset
-	go test -run '^$$' -fuzz '^FuzzParseRequest$$' -fuzztime $(FUZZTIME) ./pkg/podports
-	go test -run '^$$' -fuzz '^FuzzParseRecord$$' -fuzztime $(FUZZTIME) ./pkg/podports
+	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime $(FUZZTIME) ./internal/ports/portset
+	go test -run '^$$' -fuzz '^FuzzParseRequest$$' -fuzztime $(FUZZTIME) ./internal/ports/podports
+	go test -run '^$$' -fuzz '^FuzzParseRecord$$' -fuzztime $(FUZZTIME) ./internal/ports/podports
 
 test-race: ## Run the scheduler's unit and integration tests under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -vet=off -timeout 40m ./pkg/allocator ./pkg/plugins/... ./internal/scheduler/... ./internal/informer ./test/integration
+	CGO_ENABLED=1 go test -race -vet=off -timeout 40m ./internal/ports/allocator ./pkg/plugins/... ./internal/scheduler/... ./internal/kube/informer ./test/integration

@@ -25,8 +25,8 @@ import (
 	"k8s.io/utils/clock"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/internal/forwarding"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/kube/forwarding"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 const (

@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/internal/forwarding"
-	"hostports.dev/scheduler/pkg/nodeconfig"
+	"hostports.dev/scheduler/internal/kube/forwarding"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -16,7 +16,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // caches has the node, its pods, the namespaces that have opted in, and every Service with an address.

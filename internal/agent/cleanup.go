@@ -10,7 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/internal/forwarding"
+	"hostports.dev/scheduler/internal/kube/forwarding"
 )
 
 // Cleanup undoes what an agent did: the node's label and annotations, the kernel's

@@ -12,9 +12,9 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"hostports.dev/scheduler/internal/serving"
+	"hostports.dev/scheduler/internal/kube/serving"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/internal/version"
-	"hostports.dev/scheduler/pkg/portset"
 )
 
 type flags struct {

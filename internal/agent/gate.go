@@ -8,8 +8,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/internal/forwarding"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/kube/forwarding"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // gateIsOutdated reports whether the pod has our readiness gate, with a condition

@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/internal/serving"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/kube/serving"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 type metrics struct {

@@ -15,7 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/internal/informer"
+	"hostports.dev/scheduler/internal/kube/informer"
 )
 
 // translateSources puts the symmetric ports into effect.

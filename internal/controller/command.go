@@ -10,7 +10,7 @@ import (
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/yaml"
 
-	"hostports.dev/scheduler/internal/serving"
+	"hostports.dev/scheduler/internal/kube/serving"
 	"hostports.dev/scheduler/internal/version"
 )
 

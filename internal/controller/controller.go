@@ -26,13 +26,13 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/client-go/tools/record"
 
-	"hostports.dev/scheduler/internal/client"
 	"hostports.dev/scheduler/internal/controller/capacity"
 	"hostports.dev/scheduler/internal/controller/claims"
 	"hostports.dev/scheduler/internal/controller/endpoints"
 	"hostports.dev/scheduler/internal/controller/loop"
 	"hostports.dev/scheduler/internal/controller/view"
-	"hostports.dev/scheduler/internal/serving"
+	"hostports.dev/scheduler/internal/kube/client"
+	"hostports.dev/scheduler/internal/kube/serving"
 	"hostports.dev/scheduler/pkg/apis/config"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/internal/mistakes"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // This file takes a subject through admission, by dry runs of its object and of one of its pods.

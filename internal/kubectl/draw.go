@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 const (

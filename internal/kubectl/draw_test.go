@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 func TestMapShowsAnyPoolOnOneScreen(t *testing.T) {

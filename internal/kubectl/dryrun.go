@@ -11,11 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"hostports.dev/scheduler/internal/claim"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
-	"hostports.dev/scheduler/pkg/allocator"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/pools"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/pools"
 )
 
 // dryRun tries pods on a snapshot as the scheduler's Filter would.
@@ -60,8 +60,8 @@ func (d *dryRun) newTrial(ctx context.Context, pod *v1.Pod) (*trial, *allocator.
 		return nil, nil, err
 	}
 	demand, refusal := allocator.NewDemand(pod, allocator.Rules{Pools: t.pools, NamespaceLabels: namespaceLabels, AddressPreference: profile.Args.AddressPreference})
-	if refusal == nil && d.snapshot.ClaimsOff && claim.Wanted(demand.Requests) {
-		demand, refusal = nil, claim.Off
+	if refusal == nil && d.snapshot.ClaimsOff && claims.Wanted(demand.Requests) {
+		demand, refusal = nil, claims.Off
 	}
 	t.demand, t.unsure = demand, !seen || d.catalog.Guessed
 	return t, refusal, nil

@@ -13,10 +13,9 @@ import (
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
 
-	"hostports.dev/scheduler/internal/capacity"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
-	"hostports.dev/scheduler/internal/nominee"
-	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/resources"
 )
 
 // try does the dry run on one node.
@@ -33,7 +32,7 @@ func (d *dryRun) try(ctx context.Context, t *trial, node *cluster.Node) (NodeFit
 	ports := node.Ports()
 	refusal := ports.Fit(t.demand, nominees)
 	if refusal == nil {
-		for _, name := range slices.Sorted(maps.Keys(capacity.Requested(t.pod))) {
+		for _, name := range slices.Sorted(maps.Keys(resources.Requested(t.pod))) {
 			if node.Advertised[name] == 0 && !d.snapshot.NodesUnseen {
 				fit.Reason, fit.Message, fit.refusal = notAdvertised, fmt.Sprintf("the controller has not advertised %s here", name), "Insufficient "+string(name)
 				return fit, nil
@@ -75,7 +74,7 @@ func (d *dryRun) nominees(ctx context.Context, pod *v1.Pod, node *cluster.Node) 
 		if d.catalog != nil && !d.catalog.SameScheduler(pod.Spec.SchedulerName, other.Nominee.Spec.SchedulerName) {
 			continue
 		}
-		if demand := nominee.Demand(pod, other.Nominee, inProfile); demand != nil {
+		if demand := allocator.NomineeDemand(pod, other.Nominee, inProfile); demand != nil {
 			demands, names = append(demands, demand), append(names, other.String())
 		}
 	}

@@ -11,11 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/internal/kubectl/output"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 // Holder is an item of "list": one port or block, and the pod that holds it.
@@ -30,7 +29,7 @@ type Holder struct {
 	Namespace     string             `json:"namespace"`
 	Pod           string             `json:"pod"`
 	Name          string             `json:"name,omitempty"`
-	Source        holdings.Source    `json:"source"`
+	Source        podports.Source    `json:"source"`
 	Pool          string             `json:"pool,omitempty"`
 	ContainerPort int                `json:"containerPort,omitempty"`
 	Phase         cluster.Phase      `json:"phase"`

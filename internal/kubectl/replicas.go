@@ -7,10 +7,9 @@ import (
 	"slices"
 	"strconv"
 
-	"hostports.dev/scheduler/internal/holdings"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
-	"hostports.dev/scheduler/pkg/allocator"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // This file goes from one pod to all the pods of a workload.
@@ -171,10 +170,10 @@ func (d *dryRun) fill(ctx context.Context, s *subject, t *trial, nodes []*cluste
 func planned(s *subject, node *cluster.Node, chosen []podports.Assigned) *cluster.Pod {
 	pod := &cluster.Pod{Namespace: s.pod.Namespace, Name: s.pod.Name, Node: node.Name, Phase: cluster.Planned, HostNetwork: true}
 	for _, a := range chosen {
-		pod.Ports = append(pod.Ports, cluster.Port{Holding: a.Holding(), Name: a.Name, Pool: a.Pool, Source: holdings.Assigned})
+		pod.Ports = append(pod.Ports, cluster.Port{Holding: a.Holding(), Name: a.Name, Pool: a.Pool, Source: podports.FromRecord})
 	}
 	for _, static := range podports.Static(s.pod) {
-		pod.Ports = append(pod.Ports, cluster.Port{Holding: static, Source: holdings.Static})
+		pod.Ports = append(pod.Ports, cluster.Port{Holding: static, Source: podports.FromHostPort})
 	}
 	return pod
 }

@@ -19,8 +19,8 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"hostports.dev/scheduler/internal/kubectl/cluster"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
-	"hostports.dev/scheduler/pkg/podports"
 )
 
 // subject is a pod to explain: one that exists, or one that a template would make.

@@ -15,9 +15,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"hostports.dev/scheduler/internal/client"
-	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/kube/client"
 	pluginview "hostports.dev/scheduler/internal/kubectl/cluster"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/manifests"
 )
 

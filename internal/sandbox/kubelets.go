@@ -14,7 +14,7 @@ import (
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 	nodeutil "k8s.io/kubernetes/pkg/util/node"
 
-	"hostports.dev/scheduler/internal/informer"
+	"hostports.dev/scheduler/internal/kube/informer"
 )
 
 // standInForKubelets does the two things that controllers need a kubelet for: it

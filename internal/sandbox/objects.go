@@ -15,8 +15,8 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"hostports.dev/scheduler/examples"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/manifests"
-	"hostports.dev/scheduler/pkg/podports"
 )
 
 // create creates a manifest's objects, by default in the default namespace, and

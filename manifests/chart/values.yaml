@@ -112,8 +112,11 @@ monitoring:
   readers: []
 
 agent:
-  # Forward assigned ports to pods on the pod network.
+  # Forward assigned ports to pods on the pod network. The agent then runs as root, with NET_ADMIN.
   enabled: false
+  # Without forwarding, still run the agent on every node, with no capability. It reports
+  # the ports on which host processes listen, so that the scheduler does not assign them.
+  reportListeners: true
   # Make the DaemonSet remove the agent's rules, label and annotation from every
   # node instead. Do this before you disable or uninstall it.
   cleanup: false

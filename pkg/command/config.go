@@ -14,7 +14,7 @@ import (
 	schedulerconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
 
-	"hostports.dev/scheduler/internal/profiles"
+	"hostports.dev/scheduler/internal/ports/profiles"
 	"hostports.dev/scheduler/manifests"
 )
 

@@ -10,28 +10,28 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"hostports.dev/scheduler/internal/capacity"
+	"hostports.dev/scheduler/internal/ports/resources"
 	"hostports.dev/scheduler/test/testenv"
 )
 
 // advertises waits until the node has just these sizes, by pool, in every protocol.
 func (w world) advertises(name string, sizes map[string]int64) {
 	w.Helper()
-	want := capacity.Counts{}
+	want := resources.Counts{}
 	for pool, size := range sizes {
-		for _, resource := range capacity.Names(pool) {
+		for _, resource := range resources.Names(pool) {
 			want[resource] = size
 		}
 	}
 	w.advertisesExactly(name, want)
 }
 
-func (w world) advertisesExactly(name string, want capacity.Counts) {
+func (w world) advertisesExactly(name string, want resources.Counts) {
 	w.Helper()
 	testenv.Eventually(w, func() error {
 		node, err := w.Client.CoreV1().Nodes().Get(w.Context(), name, metav1.GetOptions{})
-		if err == nil && (!maps.Equal(capacity.In(node.Status.Capacity), want) || !maps.Equal(capacity.In(node.Status.Allocatable), want)) {
-			return fmt.Errorf("node %s has %v and %v, want %v", name, capacity.In(node.Status.Capacity), capacity.In(node.Status.Allocatable), want)
+		if err == nil && (!maps.Equal(resources.In(node.Status.Capacity), want) || !maps.Equal(resources.In(node.Status.Allocatable), want)) {
+			return fmt.Errorf("node %s has %v and %v, want %v", name, resources.In(node.Status.Capacity), resources.In(node.Status.Allocatable), want)
 		}
 		return err
 	})
@@ -42,7 +42,7 @@ func (w world) cannotZero(name string, size int64) {
 	w.Helper()
 	const zero = `{"status":{"capacity":{"udp.hostports.dev/default":"0"},"allocatable":{"udp.hostports.dev/default":"0"}}}`
 	node, err := w.Client.CoreV1().Nodes().Patch(w.Context(), name, types.MergePatchType, []byte(zero), metav1.PatchOptions{}, "status")
-	if w.must(err); capacity.In(node.Status.Capacity)["udp.hostports.dev/default"] != size || capacity.In(node.Status.Allocatable)["udp.hostports.dev/default"] != size {
+	if w.must(err); resources.In(node.Status.Capacity)["udp.hostports.dev/default"] != size || resources.In(node.Status.Allocatable)["udp.hostports.dev/default"] != size {
 		w.Errorf("the node has %v", node.Status.Allocatable)
 	}
 }
@@ -56,8 +56,8 @@ func (w world) switchCapacity(enabled bool) {
 	w.Upgrade(w, fmt.Sprint("--set=capacity.enabled=", enabled))
 	testenv.Eventually(w, func() error {
 		pod, err := w.try(w.pod("p", "a: tcp"))
-		if err == nil && (capacity.Requested(pod) != nil) != enabled {
-			return fmt.Errorf("the pod requests %v", capacity.Requested(pod))
+		if err == nil && (resources.Requested(pod) != nil) != enabled {
+			return fmt.Errorf("the pod requests %v", resources.Requested(pod))
 		}
 		return err
 	})
@@ -114,8 +114,8 @@ func TestCapacity(t *testing.T) {
 			return err
 		})
 		first := w.bind(w.pod("first", "rtp: udp, COUNT = 10 , pool = media", "sip: TCP+udp,pool=media", "web: "))
-		want := capacity.Counts{"udp.hostports.dev/media": 11, "tcp.hostports.dev/media": 1, "tcp.hostports.dev/default": 1}
-		if got := capacity.Requested(first); !maps.Equal(got, want) || first.Status.QOSClass != v1.PodQOSBestEffort {
+		want := resources.Counts{"udp.hostports.dev/media": 11, "tcp.hostports.dev/media": 1, "tcp.hostports.dev/default": 1}
+		if got := resources.Requested(first); !maps.Equal(got, want) || first.Status.QOSClass != v1.PodQOSBestEffort {
 			w.Errorf("the pod requests %v and is %s, want %v", got, first.Status.QOSClass, want)
 		}
 		cheat := w.pod("cheat", "a: udp,count=2,pool=media")
@@ -148,8 +148,8 @@ func TestCapacity(t *testing.T) {
 		w.addPool("small", "9000-9009")
 		pod := w.bind(w.pod("p", "a: udp,count=6,pool=small"))
 		w.patchPool("small", `{"spec":{"ports":"9000-9001"}}`)
-		all := capacity.Counts{"udp.hostports.dev/small": 6, "tcp.hostports.dev/small": 2, "sctp.hostports.dev/small": 2}
-		for _, name := range capacity.Names("default") {
+		all := resources.Counts{"udp.hostports.dev/small": 6, "tcp.hostports.dev/small": 2, "sctp.hostports.dev/small": 2}
+		for _, name := range resources.Names("default") {
 			all[name] = 10
 		}
 		w.must(w.pools().Delete(w.Context(), "media", metav1.DeleteOptions{}))
@@ -162,7 +162,7 @@ func TestCapacity(t *testing.T) {
 		waiting := w.Pending(w, w.Create(w, on("n3", w.pod("waiting", "a: udp"))), "didn't match")
 		w.switchCapacity(false)
 		w.RunInstalledController(w)
-		w.advertisesExactly("n1", capacity.Counts{"udp.hostports.dev/default": 10})
+		w.advertisesExactly("n1", resources.Counts{"udp.hostports.dev/default": 10})
 		w.cannotZero("n1", 10)
 		w.AddNode(w, w.node("n3"))
 		w.Bound(w, waiting)

@@ -15,8 +15,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"hostports.dev/scheduler/internal/controller/endpoints"
-	"hostports.dev/scheduler/internal/service"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/services"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -26,7 +26,7 @@ func (w world) service(name, spec string, selector ...string) *v1.Service {
 	s := &v1.Service{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"team": "t"}}}
 	w.must(yaml.UnmarshalStrict([]byte("{"+spec+"}"), &s.Spec))
 	for _, text := range selector {
-		s.Annotations = map[string]string{service.SelectorKey: text}
+		s.Annotations = map[string]string{services.SelectorKey: text}
 	}
 	created, err := w.Client.CoreV1().Services(w.namespace).Create(w.Context(), s, metav1.CreateOptions{})
 	w.must(err)

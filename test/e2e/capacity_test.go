@@ -10,7 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"hostports.dev/scheduler/internal/capacity"
+	"hostports.dev/scheduler/internal/ports/resources"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -24,8 +24,8 @@ func TestRealCapacityKillsNoPod(t *testing.T) {
 		testenv.Must(t, upgrade(fmt.Sprint("--set=capacity.enabled=", enabled)))
 		testenv.Eventually(t, func() error {
 			trial, err := cluster.Client.CoreV1().Pods(ns).Create(t.Context(), pod("trial", "a"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-			if err == nil && (capacity.Requested(trial) != nil) != enabled {
-				return fmt.Errorf("a pod requests %v", capacity.Requested(trial))
+			if err == nil && (resources.Requested(trial) != nil) != enabled {
+				return fmt.Errorf("a pod requests %v", resources.Requested(trial))
 			}
 			return err
 		})
@@ -34,8 +34,8 @@ func TestRealCapacityKillsNoPod(t *testing.T) {
 		t.Helper()
 		testenv.Eventually(t, func() error {
 			got := map[string]int64{}
-			for name, count := range capacity.In(getNode(t, node.name).Status.Allocatable) {
-				if pool, _ := capacity.PoolOf(name); len(pool) == 1 && name == capacity.Names(pool)[0] {
+			for name, count := range resources.In(getNode(t, node.name).Status.Allocatable) {
+				if pool, _ := resources.PoolOf(name); len(pool) == 1 && name == resources.Names(pool)[0] {
 					got[pool] = count
 				}
 			}

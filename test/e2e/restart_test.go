@@ -8,8 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"hostports.dev/scheduler/internal/client"
+	"hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -208,9 +208,7 @@ func randomPod(random *rand.Rand, name string) *v1.Pod {
 	case 15:
 		pod = request()
 	case 16:
-		if claimsAreOn() {
-			pod = request("game: " + protocols + pick(random, ",keep", ",count=2,keep"))
-		}
+		pod = request("game: " + protocols + pick(random, ",keep", ",count=2,keep"))
 	}
 	return pod
 }

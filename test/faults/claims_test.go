@@ -13,16 +13,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"hostports.dev/scheduler/internal/client"
+	"hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/manifests"
 	"hostports.dev/scheduler/test/testenv"
 )
 
 // claimant is the name of a pod whose claim lasts for a whole round.
 const claimant = "claimant"
-
-// claimsAreOn is false beside an earlier release, which has no option keep.
-func claimsAreOn() bool { return *oldScheduler == "" }
 
 func installClaims(r *rig) {
 	objects, err := testenv.DecodeManifest(bytes.NewReader(manifests.ClaimCRD))
@@ -58,9 +55,6 @@ func (r *rig) killController() {
 // bindClaimant binds a pod with keep, and waits for its claim. leave deletes the pod: call it after a change of leader, since the new
 // one is sure to know the claim. comeBack creates the pod again, and fails the test unless it gets its node and number.
 func (r *rig) bindClaimant() (leave, comeBack func()) {
-	if !claimsAreOn() {
-		return func() {}, func() {}
-	}
 	pods := r.cluster.Client.CoreV1().Pods(namespace)
 	bind := func() (address string) {
 		r.await(func() error {

@@ -16,7 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -24,7 +24,6 @@ var (
 	seed          = flag.Uint64("seed", 1, "seed of the random faults")
 	rounds        = flag.Int("rounds", 4, "rounds of random faults, each with a change of leader")
 	bindsPerRound = flag.Int("binds", 300, "least number of binds in a round")
-	oldScheduler  = flag.String("old-scheduler", "", "an earlier release's scheduler, to run as one of the two replicas")
 )
 
 // rig is two replicas on a cluster whose pods churn.
@@ -82,7 +81,7 @@ func (r *rig) run(steps func(round int) []func()) {
 		so := r.history.totals()
 		r.t.Logf("round %d: %d binds and %d leaders so far", round+1, so.binds, so.leaders)
 	}
-	if claimsAreOn() && r.history.totals().bindsBesideClaims == 0 {
+	if r.history.totals().bindsBesideClaims == 0 {
 		r.t.Error("no pod was ever bound beside a claim that its scheduler had to know")
 	}
 	if r.churn.refused.Load() == 0 {
@@ -106,9 +105,6 @@ func newRig(t *testing.T, c *testenv.Cluster, scale int, lease string) *rig {
 		r.addNode(i)
 	}
 	programs := []controlplane.Command{testenv.Program(t, "scheduler"), testenv.Program(t, "scheduler")}
-	if *oldScheduler != "" {
-		programs[1] = controlplane.Command{*oldScheduler}
-	}
 	for i, program := range programs {
 		replica := newReplica(t, c.ConfigFor(c.APIServers[i%len(c.APIServers)]), program, config("{poolSource: API}", lease))
 		replica.Intercept(r.injector.interceptor(replica))

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -30,13 +30,10 @@ func TestSeveralServers(t *testing.T) {
 	}})
 	// Each write now passes through several processes, so more pods at a time keep the pace.
 	r := newRig(t, c, 4, "leaseDuration: 9s, renewDeadline: 8s, retryPeriod: 1s")
-	ways := slices.Clone(ousters)
-	if *oldScheduler == "" { // which does not outwait a leader whose lease was deleted
-		ways = append(ways, ouster{"lease deleted", func(*replica) func() {
-			deleteLease(t, r.cluster)
-			return func() {}
-		}})
-	}
+	ways := append(slices.Clone(ousters), ouster{"lease deleted", func(*replica) func() {
+		deleteLease(t, r.cluster)
+		return func() {}
+	}})
 	nextOuster, duringTakeover, longOutage, shortOutage := deck(r, ways), deck(r, outages), deck(r, outages), deck(r, outages)
 
 	r.run(func(round int) []func() {

@@ -24,7 +24,7 @@ import (
 
 	"hostports.dev/scheduler/internal/agent"
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/test/testenv"
 )
 

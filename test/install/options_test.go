@@ -10,7 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -25,9 +25,9 @@ import (
 	rbacvalidation "k8s.io/component-helpers/auth/rbac/validation"
 	"k8s.io/kubernetes/plugin/pkg/auth/authorizer/rbac/bootstrappolicy"
 
-	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
-	"hostports.dev/scheduler/pkg/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
 

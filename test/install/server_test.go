@@ -12,7 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -9,8 +9,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"hostports.dev/scheduler/internal/forwarding"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/kube/forwarding"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -19,7 +19,7 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 
-	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/pkg/command"
 	"hostports.dev/scheduler/test/faults/proxy"
 	"hostports.dev/scheduler/test/testenv"

@@ -19,9 +19,9 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/rest"
 
+	"hostports.dev/scheduler/internal/ports/pools"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/internal/scheduler/livepools"
-	"hostports.dev/scheduler/pkg/pools"
-	"hostports.dev/scheduler/pkg/portset"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"hostports.dev/scheduler/internal/holdings"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -42,7 +42,7 @@ func TestCopiedRecordHoldsNothingAndIsOverwritten(t *testing.T) {
 
 	unasked := e.pod("unasked")
 	unasked.Annotations = map[string]string{"port.hostports.dev/p": "7000", "last-port.hostports.dev/p": "7002", "hostports.dev/assigned": "{"}
-	if held, _ := holdings.Of(e.binds(unasked)); len(held) > 0 {
+	if held, _ := podports.Holdings(e.binds(unasked)); len(held) > 0 {
 		t.Fatalf("a pod that asked for nothing holds %v", held)
 	}
 

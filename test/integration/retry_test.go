@@ -12,13 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"hostports.dev/scheduler/internal/holdings"
-	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/pools"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/pools"
-	"hostports.dev/scheduler/pkg/portset"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -152,7 +151,7 @@ func (e env) awaitRest() []v1.Pod {
 		e.must(err)
 		held := map[string][]podports.Holding{}
 		for _, pod := range pods.Items {
-			ports, _ := holdings.Of(&pod)
+			ports, _ := podports.Holdings(&pod)
 			held[pod.Spec.NodeName] = append(held[pod.Spec.NodeName], ports...)
 		}
 		for _, pod := range pods.Items {

@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/internal/ports/allocator"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -14,7 +14,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"hostports.dev/scheduler/internal/kubectl"
-	"hostports.dev/scheduler/pkg/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -13,8 +13,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"hostports.dev/scheduler/internal/kubectl"
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -10,8 +10,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"hostports.dev/scheduler/internal/client"
-	"hostports.dev/scheduler/pkg/nodeconfig"
+	"hostports.dev/scheduler/internal/kube/client"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -30,13 +30,14 @@ var layers = [][]part{
 	{{"pkg/command", "scheduler"}},
 	{{"pkg/plugins", "scheduler"}},
 	{{"internal/scheduler", "scheduler"}, {"internal/agent", "agent"}, {"internal/controller", "controller"}, {"internal/probe", "probe"}, {"internal/kubectl", "kubectl"}},
-	{{dir: "internal"}},
-	{{dir: "pkg/allocator"}},
-	{{dir: "pkg/pools"}},
+	{{dir: "internal/admission"}, {dir: "internal/kube"}},
+	{{dir: "internal/ports"}},
+	{{dir: "internal/ports/allocator"}},
+	{{dir: "internal/ports/pools"}},
 	{{dir: "pkg/apis"}},
-	{{dir: "pkg/nodeconfig"}},
-	{{dir: "pkg/podports"}},
-	{{dir: "pkg/portset"}},
+	{{dir: "internal/ports/nodeconfig"}},
+	{{dir: "internal/ports/podports"}},
+	{{dir: "internal/ports/portset"}},
 	{{dir: "internal/text"}, {dir: "internal/version"}, {dir: "manifests"}, {dir: "examples"}},
 }
 
@@ -62,6 +63,10 @@ func check(dir, imported string) error {
 		return fmt.Errorf("%s is in no layer", dir)
 	case strings.HasPrefix(imported, "k8s.io/kubernetes/") && from.program != "scheduler" && from.program != "sandbox":
 		return fmt.Errorf("only the scheduler and the sandbox may link %s", imported)
+	case strings.HasPrefix(imported, "sigs.k8s.io/controller-runtime") && from.program != "controller":
+		return fmt.Errorf("only the controller may link %s", imported)
+	case strings.HasPrefix(imported, "k8s.io/client-go/") && (strings.HasPrefix(dir, "internal/ports/") || dir == "internal/admission"):
+		return fmt.Errorf("the rules do no I/O, and so have no use for %s", imported)
 	case !ours || from == to:
 		return nil
 	case toDepth <= fromDepth:
@@ -98,17 +103,15 @@ func TestImportsPointDown(t *testing.T) {
 
 func TestWrongImportsAreRefused(t *testing.T) {
 	for _, c := range []struct{ dir, imported string }{
-		{"pkg/portset", module + "pkg/podports"},
-		{"pkg/allocator", module + "internal/holdings"},
-		{"internal/text", module + "pkg/portset"},
-		{"internal/nominee", module + "internal/scheduler/metrics"},
+		{"internal/ports/portset", module + "internal/ports/podports"},
+		{"internal/text", module + "internal/ports/portset"},
 		{"internal/agent/plan", module + "internal/kubectl/output"},
 		{"internal/scheduler/monitor", module + "pkg/plugins/hostports"},
 		{"pkg/command", module + "internal/kubectl"},
 		{"cmd/kubectl-hostports", module + "pkg/command"},
 		{"internal/sandbox", module + "test/testenv"},
 		{"internal/kubectl/cluster", "k8s.io/kubernetes/pkg/scheduler"},
-		{"internal/profiles", "k8s.io/kubernetes/pkg/scheduler/apis/config"},
+		{"internal/ports/profiles", "k8s.io/kubernetes/pkg/scheduler/apis/config"},
 		{"pkg/unlisted", "fmt"},
 	} {
 		if check(c.dir, c.imported) == nil {

@@ -23,8 +23,8 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/component-base/metrics/testutil"
 
-	"hostports.dev/scheduler/internal/client"
-	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/kube/client"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
 )

@@ -14,8 +14,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"hostports.dev/scheduler/internal/holdings"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -141,7 +140,7 @@ func (c bench) atRest() (pods []v1.Pod) {
 func countStranded(pods []v1.Pod, poolSize int) (stranded, pending int) {
 	held := map[string]int{}
 	for _, pod := range pods {
-		ports, _ := holdings.Of(&pod)
+		ports, _ := podports.Holdings(&pod)
 		held[pod.Spec.NodeName] += len(ports)
 	}
 	for _, pod := range pods {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 
-	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 )
 
 // Patience bounds every wait. It is far below the five minutes after which the

@@ -10,7 +10,7 @@ import (
 	"sync"
 	"testing"
 
-	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 )
 
 // Root returns the directory of the main module.

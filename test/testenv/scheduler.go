@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"hostports.dev/scheduler/internal/controlplane"
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 )
 
 // Config returns a scheduler configuration without leader election, whose one

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // staleFlows remembers which UDP forwards have changed since flows were last deleted.

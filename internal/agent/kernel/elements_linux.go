@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // This file encodes and decodes the elements of the sets that family.sets declares.

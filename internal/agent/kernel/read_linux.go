@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 // The table is read every few seconds, so this file streams the kernel's replies.

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 // Listeners returns the ports of listening TCP and SCTP sockets and of

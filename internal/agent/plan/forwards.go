@@ -6,8 +6,8 @@ import (
 	"net/netip"
 	"slices"
 
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 // Forward leads consecutive host ports, in one protocol and the address family

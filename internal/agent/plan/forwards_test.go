@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 func singles(forwards []Forward) map[Forward]bool {

@@ -3,8 +3,8 @@ package plan
 import (
 	v1 "k8s.io/api/core/v1"
 
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 // Listeners has the ports with a listening socket in the node's own network

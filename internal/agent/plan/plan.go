@@ -13,11 +13,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"hostports.dev/scheduler/internal/forwarding"
-	"hostports.dev/scheduler/internal/holdings"
+	"hostports.dev/scheduler/internal/kube/forwarding"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/internal/text"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
 )
 
 // Node is all that a decision rests on.
@@ -199,7 +198,7 @@ func (d *decision) forward(assigned podports.Assigned, addresses []netip.Addr) (
 // heldOnHost returns the pod's ports that work without the agent.
 func heldOnHost(pod *v1.Pod) []podports.Holding {
 	if pod.Spec.HostNetwork {
-		held, _ := holdings.Of(pod) // a pod with a damaged record still holds ports
+		held, _ := podports.Holdings(pod) // a pod with a damaged record still holds ports
 		return held
 	}
 	return podports.Static(pod)

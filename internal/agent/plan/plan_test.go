@@ -13,8 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 type change func(*v1.Pod)

@@ -6,7 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"hostports.dev/scheduler/pkg/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
 )
 
 func TestServices(t *testing.T) {

@@ -23,16 +23,16 @@ import (
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"hostports.dev/scheduler/internal/capacity"
-	"hostports.dev/scheduler/internal/client"
 	"hostports.dev/scheduler/internal/controller/loop"
 	"hostports.dev/scheduler/internal/controller/view"
-	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/internal/kube/client"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/pools"
+	"hostports.dev/scheduler/internal/ports/portset"
+	"hostports.dev/scheduler/internal/ports/resources"
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/pools"
-	"hostports.dev/scheduler/pkg/portset"
 )
 
 const (
@@ -163,11 +163,11 @@ func (c *Controller) podChanged(before, after *view.Pod) {
 }
 
 // wanted returns what the node should advertise.
-func (c *Controller) wanted(node *view.Node) capacity.Counts {
+func (c *Controller) wanted(node *view.Node) resources.Counts {
 	// Listeners come and go, and each change would be a write.
 	settings := *node.Config
 	settings.Listening = nodeconfig.Ports{}
-	empty, counts := allocator.NewNode(&settings, nil), capacity.Counts{}
+	empty, counts := allocator.NewNode(&settings, nil), resources.Counts{}
 	c.mu.Lock()
 	awaited := maps.Clone(c.awaited)
 	c.mu.Unlock()
@@ -176,14 +176,14 @@ func (c *Controller) wanted(node *view.Node) capacity.Counts {
 	}
 	for _, pool := range c.table.Load().Serving() {
 		if ports, offered := empty.Offered(pool); offered && !ports.IsEmpty() {
-			for _, name := range capacity.Names(pool.Name) {
+			for _, name := range resources.Names(pool.Name) {
 				if c.Enabled || awaited[name] > 0 {
 					counts[name] = int64(ports.Len())
 				}
 			}
 		}
 	}
-	requested := capacity.Counts{}
+	requested := resources.Counts{}
 	for _, pod := range c.Pods.By(view.ByNode, node.Name) {
 		for name, count := range pod.Counted {
 			requested[name] += count
@@ -206,7 +206,7 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 		return nil
 	}
 	changes := map[v1.ResourceName]*string{}
-	for _, had := range []capacity.Counts{node.Capacity, node.Allocatable} {
+	for _, had := range []resources.Counts{node.Capacity, node.Allocatable} {
 		for name := range had {
 			changes[name] = nil
 		}

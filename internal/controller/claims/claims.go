@@ -19,9 +19,9 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
-	"hostports.dev/scheduler/internal/client"
 	"hostports.dev/scheduler/internal/controller/loop"
 	"hostports.dev/scheduler/internal/controller/view"
+	"hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/tools/pager"
 
 	"hostports.dev/scheduler/internal/controller/view"
-	"hostports.dev/scheduler/internal/service"
+	"hostports.dev/scheduler/internal/ports/services"
 )
 
 // This file tells the author of a Service why one of its ports leads nowhere.
@@ -59,14 +59,14 @@ func (c *Controller) review(ctx context.Context, name types.NamespacedName) (err
 
 func (c *Controller) problemsOf(ctx context.Context, s *Service) (problems []string, err error) {
 	if s.Err != nil {
-		problems = append(problems, fmt.Sprintf("The annotation %s has no effect: %v", service.SelectorKey, s.Err))
+		problems = append(problems, fmt.Sprintf("The annotation %s has no effect: %v", services.SelectorKey, s.Err))
 	}
 	pods := c.selected(s)
 	switch {
 	case !s.External && !slices.ContainsFunc(pods, func(pod *view.Pod) bool { return pod.HasRequests }):
 		return problems, nil // the Service has nothing to do with assigned ports
 	case len(pods) == 0:
-		return append(problems, fmt.Sprintf("The annotation %s selects no pod in this namespace that has a host port", service.SelectorKey)), nil
+		return append(problems, fmt.Sprintf("The annotation %s selects no pod in this namespace that has a host port", services.SelectorKey)), nil
 	case len(s.Ports) == 0 && s.External:
 		return append(problems, "The Service has no ports: add one whose targetPort is the name of a request"), nil
 	}
@@ -100,7 +100,7 @@ func problemWith(s *Service, port v1.ServicePort, pods []*view.Pod) string {
 	// Several pods can be at fault in different ways. The least message is chosen, so that it does not change with their order.
 	var found []string
 	for _, pod := range pods {
-		if _, ok := service.Find(pod.Ports, target, port.Protocol); ok {
+		if _, ok := services.Find(pod.Ports, target, port.Protocol); ok {
 			return ""
 		}
 		for _, p := range pod.Ports {

@@ -13,14 +13,14 @@ import (
 	"k8s.io/endpointslice/trafficdist"
 
 	"hostports.dev/scheduler/internal/controller/view"
-	"hostports.dev/scheduler/internal/service"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/services"
 )
 
 // Service is a summary of a Service.
 type Service struct {
 	metav1.ObjectMeta
-	service.Selection
+	services.Selection
 	Ports               []v1.ServicePort
 	Families            []v1.IPFamily
 	TrafficDistribution *string
@@ -34,7 +34,7 @@ func summarizeService(s *v1.Service) *Service {
 			Namespace: s.Namespace, Name: s.Name, UID: s.UID, ResourceVersion: s.ResourceVersion, Labels: s.Labels,
 			DeletionTimestamp: s.DeletionTimestamp, Finalizers: s.Finalizers,
 		},
-		Selection: service.Select(s), Ports: s.Spec.Ports, Families: s.Spec.IPFamilies, TrafficDistribution: s.Spec.TrafficDistribution,
+		Selection: services.Select(s), Ports: s.Spec.Ports, Families: s.Spec.IPFamilies, TrafficDistribution: s.Spec.TrafficDistribution,
 		Headless: s.Spec.ClusterIP == v1.ClusterIPNone, PublishNotReady: s.Spec.PublishNotReadyAddresses,
 	}
 }
@@ -65,7 +65,7 @@ func (c *Controller) placeOf(node *view.Node) place {
 // portsFor leaves out the ports that Kubernetes' own controller publishes, so that no pod gets a double share.
 func portsFor(s *Service, pod *view.Pod) (ports []discoveryv1.EndpointPort) {
 	for _, p := range s.Ports {
-		found, _ := service.Find(pod.Ports, s.Target(p), p.Protocol)
+		found, _ := services.Find(pod.Ports, s.Target(p), p.Protocol)
 		number := found.Host
 		if !s.External {
 			number = found.Container

@@ -11,9 +11,9 @@ import (
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"hostports.dev/scheduler/internal/capacity"
-	"hostports.dev/scheduler/internal/service"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/resources"
+	"hostports.dev/scheduler/internal/ports/services"
 )
 
 // ByNode is the index of pods by their node, which is "" for those that have none.
@@ -25,12 +25,12 @@ type Pod struct {
 	Node, Hostname, Subdomain string
 	IPs                       []v1.PodIP
 	Ready, HasRequests        bool
-	Ports                     []service.Port
+	Ports                     []services.Port
 	// Declared has the names that Kubernetes' own controller can resolve.
 	Declared []DeclaredPort
 	// Kept has the assigned ports that have the option keep. If there are any, OwnerReferences has the pod's controller.
 	Kept    []podports.Assigned
-	Counted capacity.Counts
+	Counted resources.Counts
 }
 
 // DeclaredPort is a named container port.
@@ -57,10 +57,10 @@ func summarizePod(pod *v1.Pod) *Pod {
 		},
 		Node: pod.Spec.NodeName, Hostname: pod.Spec.Hostname, Subdomain: pod.Spec.Subdomain, IPs: pod.Status.PodIPs,
 		Ready:       slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue }),
-		HasRequests: podports.HasRequests(pod), Declared: DeclaredPorts(pod), Counted: capacity.Requested(pod),
+		HasRequests: podports.HasRequests(pod), Declared: DeclaredPorts(pod), Counted: resources.Requested(pod),
 	}
 	var answers []podports.Assigned
-	p.Ports, answers = service.Ports(pod)
+	p.Ports, answers = services.Ports(pod)
 	for _, port := range answers {
 		if port.Keep {
 			p.Kept = append(p.Kept, port)
@@ -73,7 +73,7 @@ func summarizePod(pod *v1.Pod) *Pod {
 }
 
 func matters(pod *v1.Pod) bool {
-	if podports.HasRequests(pod) || capacity.Requested(pod) != nil {
+	if podports.HasRequests(pod) || resources.Requested(pod) != nil {
 		return true
 	}
 	for _, declared := range podports.StaticDeclarations(pod) {

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
-	"hostports.dev/scheduler/internal/informer"
+	"hostports.dev/scheduler/internal/kube/informer"
 )
 
 // Cache is an informer whose objects are of type T.

@@ -16,7 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 	kjson "sigs.k8s.io/json"
 
-	"hostports.dev/scheduler/internal/profiles"
+	"hostports.dev/scheduler/internal/ports/profiles"
 	"hostports.dev/scheduler/pkg/apis/config"
 )
 

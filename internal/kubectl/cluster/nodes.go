@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"hostports.dev/scheduler/internal/capacity"
-	"hostports.dev/scheduler/pkg/allocator"
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/resources"
 )
 
 // Node is a summary of a node.
@@ -23,13 +23,13 @@ type Node struct {
 	Addresses []v1.NodeAddress
 	Taints    []v1.Taint
 	// Advertised has the extended resources that count the node's pools.
-	Advertised capacity.Counts
+	Advertised resources.Counts
 	// Pods are bound to the node or have a claim on it, and Nominees wait for room on it. Only Snapshot fills them in.
 	Pods, Nominees []*Pod
 }
 
 func newNode(node *v1.Node) *Node {
-	n := &Node{Name: node.Name, Config: nodeconfig.New(node), Addresses: node.Status.Addresses, Taints: node.Spec.Taints, Advertised: capacity.In(node.Status.Allocatable)}
+	n := &Node{Name: node.Name, Config: nodeconfig.New(node), Addresses: node.Status.Addresses, Taints: node.Spec.Taints, Advertised: resources.In(node.Status.Allocatable)}
 	if node.Spec.Unschedulable {
 		n.Taints = append(n.Taints, v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule})
 	}

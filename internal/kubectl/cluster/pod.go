@@ -8,8 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"hostports.dev/scheduler/internal/holdings"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // Phase is how far a pod is from serving on its ports.
@@ -29,10 +28,10 @@ const (
 )
 
 // Requested marks a request that the scheduler has not answered, and so has no numbers.
-const Requested holdings.Source = "requested"
+const Requested podports.Source = "requested"
 
 // Port is a port or block that a pod holds or requests.
-type Port = holdings.Port
+type Port = podports.HeldPort
 
 // Pod is a summary of a pod with ports, small enough to keep one for every pod in a cluster.
 type Pod struct {
@@ -71,7 +70,7 @@ func (r *Reader) Summarize(pod *v1.Pod) *Pod {
 	if p.Ports = r.portsOf(pod); len(p.Ports) == 0 {
 		return nil
 	}
-	if p.Ports[0].Source == holdings.Assigned {
+	if p.Ports[0].Source == podports.FromRecord {
 		told := podports.AddressesOf(pod)
 		p.Told = podports.Addresses{Preferred: r.share(told.Preferred), IPv4: r.share(told.IPv4), IPv6: r.share(told.IPv6)}
 	}
@@ -101,12 +100,12 @@ func (r *Reader) Summarize(pod *v1.Pod) *Pod {
 
 // portsOf returns what the pod holds, after its requests if those have no answer.
 func (r *Reader) portsOf(pod *v1.Pod) []Port {
-	held, err := holdings.Ports(pod)
+	held, err := podports.Held(pod)
 	if err != nil && !errors.Is(err, podports.ErrNoRecord) {
 		r.console.Warnf("pod %s/%s: %v", pod.Namespace, pod.Name, err)
 	}
 	var requested []Port
-	if len(held) == 0 || held[0].Source == holdings.Static {
+	if len(held) == 0 || held[0].Source == podports.FromHostPort {
 		for key, value := range podports.RequestAnnotations(pod) {
 			name := key[len(podports.RequestPrefix):]
 			request, _ := podports.ParseRequest(name, value) // a bad request waits too, and explain says why

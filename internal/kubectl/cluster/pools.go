@@ -14,10 +14,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"hostports.dev/scheduler/internal/ports/pools"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
-	"hostports.dev/scheduler/pkg/pools"
-	"hostports.dev/scheduler/pkg/portset"
 )
 
 // Where the chart keeps the scheduler's configuration, in any namespace.

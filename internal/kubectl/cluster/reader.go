@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 
-	"hostports.dev/scheduler/internal/client"
+	"hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/internal/kubectl/output"
 )
 

@@ -8,8 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"hostports.dev/scheduler/internal/service"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/services"
 )
 
 // SelectService narrows q to the pods that a Service selects, and to the ports that it names.
@@ -18,23 +18,23 @@ func (r *Reader) SelectService(ctx context.Context, q *Query, name string) error
 	if err != nil {
 		return err
 	}
-	selection := service.Select(s)
+	selection := services.Select(s)
 	switch {
 	case selection.Selector == nil && selection.Err != nil:
-		return fmt.Errorf("the annotation %s of Service %q has no effect: %w", service.SelectorKey, name, selection.Err)
+		return fmt.Errorf("the annotation %s of Service %q has no effect: %w", services.SelectorKey, name, selection.Err)
 	case selection.Selector == nil:
-		return fmt.Errorf("the Service %q selects no pods: give it a selector, or the annotation %s", name, service.SelectorKey)
+		return fmt.Errorf("the Service %q selects no pods: give it a selector, or the annotation %s", name, services.SelectorKey)
 	}
 	q.Selector = selection.Selector.String()
 	q.wants = func(pod *v1.Pod, port Port) bool {
-		named, _ := service.Ports(pod)
+		named, _ := services.Ports(pod)
 		return slices.ContainsFunc(s.Spec.Ports, func(wanted v1.ServicePort) bool {
 			if port.Protocols&podports.ProtocolOf(wanted.Protocol) == 0 {
 				return false
 			} else if selection.Target(wanted) == "" {
 				return !selection.External && port.ContainerPort == wanted.TargetPort.IntValue()
 			}
-			found, ok := service.Find(named, selection.Target(wanted), wanted.Protocol)
+			found, ok := services.Find(named, selection.Target(wanted), wanted.Protocol)
 			return ok && (port.Name == found.Request && found.Request != "" || port.Name == found.Name && found.Request == "")
 		})
 	}

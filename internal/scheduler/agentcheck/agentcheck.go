@@ -35,8 +35,8 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"hostports.dev/scheduler/internal/forwarding"
-	"hostports.dev/scheduler/pkg/nodeconfig"
+	"hostports.dev/scheduler/internal/kube/forwarding"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	podutil "k8s.io/kubernetes/pkg/api/v1/pod"
 
-	"hostports.dev/scheduler/internal/forwarding"
+	"hostports.dev/scheduler/internal/kube/forwarding"
 )
 
 // pullWithin is how long a new agent pod may wait for its image. The kubelet pulls one

@@ -8,8 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
-	"hostports.dev/scheduler/pkg/podports"
 )
 
 // maxAttempts bounds how long a pod that cannot be bound keeps its ports from others.

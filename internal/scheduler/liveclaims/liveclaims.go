@@ -19,8 +19,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"hostports.dev/scheduler/internal/claim"
-	"hostports.dev/scheduler/internal/client"
+	"hostports.dev/scheduler/internal/kube/client"
+	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
 
@@ -31,12 +31,12 @@ const period = 2 * time.Second
 // informers, and so only in the leader. The scheduler does not wait for it, because
 // without the CRD it would never bind a pod.
 func (s *Store) Follow(ctx context.Context, config *rest.Config, factory informers.SharedInformerFactory) error {
-	claims, err := client.NewClaims(config)
+	claimClient, err := client.NewClaims(config)
 	if err != nil {
 		return err
 	}
 	s.expectFirstRead()
-	all, pods := claims(v1.NamespaceAll), factory.Core().V1().Pods()
+	all, pods := claimClient(v1.NamespaceAll), factory.Core().V1().Pods()
 	started, podsSynced, podLister := factory.Core().V1().Namespaces().Informer().HasSynced, pods.Informer().HasSynced, pods.Lister()
 	reflector := cache.NewReflector(&cache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
@@ -62,7 +62,7 @@ func (s *Store) Follow(ctx context.Context, config *rest.Config, factory informe
 			return
 		}
 		wait.Until(func() {
-			s.expire(func(c *claim.Claim) bool {
+			s.expire(func(c *claims.Claim) bool {
 				pod, err := podLister.Pods(c.Namespace).Get(c.Name)
 				return err == nil && c.IsUsedBy(pod)
 			})

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 
-	"hostports.dev/scheduler/internal/claim"
+	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
 
@@ -22,7 +22,7 @@ const firstReadTimeout = 10 * time.Second
 // Handlers are called after the store has changed, with no lock held.
 type Handlers struct {
 	// Changed gets nil as before for a claim that has come into force, and as after for one that has ended.
-	Changed func(before, after *claim.Claim)
+	Changed func(before, after *claims.Claim)
 	// TurnedOn says that claims have been listed, for the first time or after they were off.
 	TurnedOn func()
 }
@@ -40,11 +40,11 @@ type Store struct {
 	on      bool
 	err     error
 	byName  map[types.NamespacedName]*entry
-	byNode  map[string][]*claim.Claim
+	byNode  map[string][]*claims.Claim
 }
 
 type entry struct {
-	*claim.Claim
+	*claims.Claim
 	// missedSince is when the pod was first found away: by the controller, or by this process if that is down.
 	missedSince time.Time
 	expired     bool
@@ -52,7 +52,7 @@ type entry struct {
 
 // NewStore returns an empty store.
 func NewStore(clock clock.PassiveClock, handlers Handlers) *Store {
-	return &Store{handlers: handlers, clock: clock, awaitFirstRead: func() {}, byName: map[types.NamespacedName]*entry{}, byNode: map[string][]*claim.Claim{}}
+	return &Store{handlers: handlers, clock: clock, awaitFirstRead: func() {}, byName: map[types.NamespacedName]*entry{}, byNode: map[string][]*claims.Claim{}}
 }
 
 // expectFirstRead makes Await wait for the first list, so that no pod is refused just for being early.
@@ -87,20 +87,20 @@ func (s *Store) Off() bool {
 }
 
 // Of returns the claim of the pod with this name, or nil.
-func (s *Store) Of(pod types.NamespacedName) *claim.Claim {
+func (s *Store) Of(pod types.NamespacedName) *claims.Claim {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.byName[pod].inForce()
 }
 
 // OnNode returns a node's claims, in the order of their names. The caller must not change the slice.
-func (s *Store) OnNode(node string) []*claim.Claim {
+func (s *Store) OnNode(node string) []*claims.Claim {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	return s.byNode[node]
 }
 
-func (e *entry) inForce() *claim.Claim {
+func (e *entry) inForce() *claims.Claim {
 	if e == nil || e.expired {
 		return nil
 	}
@@ -112,7 +112,7 @@ func nameOf(object *v1alpha1.HostPortClaim) types.NamespacedName {
 }
 
 func (s *Store) put(object *v1alpha1.HostPortClaim) {
-	c := claim.Read(object)
+	c := claims.Read(object)
 	if c == nil {
 		s.remove(nameOf(object))
 		return
@@ -161,7 +161,7 @@ func (s *Store) failed(err error, off bool) {
 
 // expire ends the claims whose pods have been away for too long. The controller
 // deletes those, but a port must not stay kept for good while it is down.
-func (s *Store) expire(isUsed func(*claim.Claim) bool) {
+func (s *Store) expire(isUsed func(*claims.Claim) bool) {
 	now := s.clock.Now()
 	review := func(e entry) entry {
 		if isUsed(e.Claim) {
@@ -203,15 +203,15 @@ func (s *Store) edit(name types.NamespacedName, change func(*entry) *entry) {
 	}
 	before, after := old.inForce(), next.inForce()
 	if before != nil {
-		s.byNode[before.Node] = slices.DeleteFunc(slices.Clone(s.byNode[before.Node]), func(c *claim.Claim) bool { return c == before })
+		s.byNode[before.Node] = slices.DeleteFunc(slices.Clone(s.byNode[before.Node]), func(c *claims.Claim) bool { return c == before })
 		if len(s.byNode[before.Node]) == 0 {
 			delete(s.byNode, before.Node)
 		}
 	}
 	if after != nil {
-		claims := slices.Clip(s.byNode[after.Node])
-		i, _ := slices.BinarySearchFunc(claims, after, func(a, b *claim.Claim) int { return strings.Compare(a.String(), b.String()) })
-		s.byNode[after.Node] = slices.Insert(claims, i, after)
+		onNode := slices.Clip(s.byNode[after.Node])
+		i, _ := slices.BinarySearchFunc(onNode, after, func(a, b *claims.Claim) int { return strings.Compare(a.String(), b.String()) })
+		s.byNode[after.Node] = slices.Insert(onNode, i, after)
 	}
 	s.mu.Unlock()
 	if (before == nil) != (after == nil) || before != nil && (before.Node != after.Node || !slices.Equal(before.Ports, after.Ports)) {

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"hostports.dev/scheduler/internal/ports/pools"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
-	"hostports.dev/scheduler/pkg/pools"
 )
 
 // discoveryLag is the time that an API server is given to show a CRD's deletion in discovery.

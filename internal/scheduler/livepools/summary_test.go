@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"hostports.dev/scheduler/pkg/pools"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/pools"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 // The chart's policy reads this format, also while an upgrade has changed only one of the two.

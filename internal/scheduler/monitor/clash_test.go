@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 	_ "hostports.dev/scheduler/test/seeded"
 )
 

@@ -20,11 +20,11 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"hostports.dev/scheduler/internal/mistakes"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/pools"
 	"hostports.dev/scheduler/internal/scheduler/livepools"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/internal/scheduler/podindex"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/pools"
 )
 
 // period is the time between reports. A pool's status is written at most that often.

@@ -7,10 +7,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"hostports.dev/scheduler/internal/holdings"
-	"hostports.dev/scheduler/pkg/allocator"
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // Reasons of the events that the monitor raises.
@@ -38,7 +37,7 @@ func (m *Monitor) survey(node *v1.Node, last *survey) *survey {
 	var all []podports.Holding
 	var owned []podHolding
 	for _, pod := range m.pods.OnNode(node.Name) {
-		held, err := holdings.Of(pod)
+		held, err := podports.Holdings(pod)
 		switch noRecord := errors.Is(err, podports.ErrNoRecord); {
 		case noRecord && podports.HasRequests(pod):
 			if s.unassigned = append(s.unassigned, pod.UID); !slices.Contains(last.unassigned, pod.UID) {

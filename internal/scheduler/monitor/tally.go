@@ -1,8 +1,8 @@
 package monitor
 
 import (
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/pools"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/pools"
 )
 
 // usage is one pool's use, summed over the nodes that offer it.

@@ -10,13 +10,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/internal/scheduler/podindex"
 	"hostports.dev/scheduler/internal/scheduler/portcache"
-	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/apis/config"
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/podports"
 )
 
 // Waiting counts the unschedulable pods of one profile that wait for host ports. A pod does

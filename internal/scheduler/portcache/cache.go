@@ -32,11 +32,10 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
-	"hostports.dev/scheduler/internal/claim"
-	"hostports.dev/scheduler/internal/nominee"
-	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/pkg/apis/config"
-	"hostports.dev/scheduler/pkg/podports"
 )
 
 // Sources is how the cache reads the scheduler that it serves.
@@ -49,7 +48,7 @@ type Sources struct {
 	// Demand returns a nominee's demand under its own profile, or nil if it has none there.
 	Demand func(*v1.Pod) *allocator.Demand
 	// Claims returns a node's claims. It may be nil. Call ClaimsChanged whenever its answer has changed.
-	Claims func(node string) []*claim.Claim
+	Claims func(node string) []*claims.Claim
 }
 
 // Cache serves all the profiles of one scheduler.
@@ -71,7 +70,7 @@ type Cache struct {
 // New returns an empty cache.
 func New(sources Sources) *Cache {
 	if sources.Claims == nil {
-		sources.Claims = func(string) []*claim.Claim { return nil }
+		sources.Claims = func(string) []*claims.Claim { return nil }
 	}
 	return &Cache{sources: sources, reservedOn: map[types.UID]*node{}}
 }
@@ -87,7 +86,7 @@ type Cycle struct {
 	Demand *allocator.Demand
 	args   *config.HostPortsArgs
 	// Claim is the claim that has the pod's name, or nil.
-	Claim *claim.Claim
+	Claim *claims.Claim
 	// Home is set if the pod asks to return to the claim's node. It says whether that node takes it.
 	Home func() *fwk.Status
 	// Steered is set once Filter has refused another node for the sake of the claim's.
@@ -148,7 +147,7 @@ func (c *Cache) Fit(state fwk.CycleState, info fwk.NodeInfo, simulated bool) (*a
 	}
 	// A cached view has no nominees: adding one gives the copy a new generation.
 	if b := c.views.find(info.GetGeneration()); b != nil && !simulated {
-		if b.summary.SurelyFits(cycle.Demand) { //nolint:staticcheck // deprecated for all callers but this one
+		if b.outline.HasRoomFor(cycle.Demand) {
 			return nil, nil
 		}
 		return b.view.fit(cycle.Demand, nil), nil
@@ -217,7 +216,7 @@ var outranked = &v1.Pod{Spec: v1.PodSpec{Priority: new(int32(math.MinInt32))}}
 // nominees returns the demands of those candidates for which pod must leave room.
 func (c *Cache) nominees(pod *v1.Pod, candidates []fwk.PodInfo) (demands []*allocator.Demand) {
 	for _, candidate := range candidates {
-		if demand := nominee.Demand(pod, candidate.GetPod(), c.sources.Demand); demand != nil {
+		if demand := allocator.NomineeDemand(pod, candidate.GetPod(), c.sources.Demand); demand != nil {
 			demands = append(demands, demand)
 		}
 	}

@@ -12,10 +12,9 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"hostports.dev/scheduler/internal/holdings"
-	"hostports.dev/scheduler/pkg/allocator"
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -220,7 +219,7 @@ func (m *model) fresh(a attempt, info fwk.NodeInfo) *allocator.Refusal {
 		}
 		ports, isReserved := m.reserved[pod]
 		if !isReserved {
-			ports, _ = holdings.Of(pod)
+			ports, _ = podports.Holdings(pod)
 		}
 		held = append(held, ports...)
 	}

@@ -9,11 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"hostports.dev/scheduler/internal/claim"
-	"hostports.dev/scheduler/internal/holdings"
-	"hostports.dev/scheduler/pkg/allocator"
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // node is the state of one node. It points to no Pod or Node, so it never keeps an outdated one in memory.
@@ -35,7 +34,7 @@ type view struct {
 	generation int64
 	allocator.Node
 	// away has the claims whose pods are not on the node. If there are any, unclaimed is the node without its claims.
-	away      []*claim.Claim
+	away      []*claims.Claim
 	unclaimed *allocator.Node
 }
 
@@ -43,7 +42,7 @@ type view struct {
 func (v *view) fit(demand *allocator.Demand, nominees []*allocator.Demand) *allocator.Refusal {
 	refusal := v.Fit(demand, nominees)
 	if refusal != nil && v.unclaimed != nil && v.unclaimed.Fit(demand, nominees) == nil {
-		return claim.Blame(refusal, demand, v.away)
+		return claims.Blame(refusal, demand, v.away)
 	}
 	return refusal
 }
@@ -88,7 +87,7 @@ func (n *node) podLeft(pod *v1.Pod) {
 		n.pods[i].released = true
 		n.release(n.pods[i].holdings)
 	} else {
-		held, _ := holdings.Of(pod)
+		held, _ := podports.Holdings(pod)
 		n.release(held)
 	}
 }
@@ -98,9 +97,9 @@ func (n *node) podLeft(pod *v1.Pod) {
 // newView counts all claims but the claimant's as taken, also those whose pods are there. So no port
 // looks free between a pod's departure and the news of it, or when preemption tries out an eviction.
 func (n *node) newView(info fwk.NodeInfo, claimant types.NamespacedName) *view {
-	claims := n.cache.sources.Claims(info.Node().Name)
-	v := &view{generation: info.GetGeneration(), Node: n.read(info, "", claim.Holdings(claims, claimant))}
-	for _, c := range claims {
+	kept := n.cache.sources.Claims(info.Node().Name)
+	v := &view{generation: info.GetGeneration(), Node: n.read(info, "", claims.Holdings(kept, claimant))}
+	for _, c := range kept {
 		if c.NamespacedName != claimant && !slices.ContainsFunc(info.GetPods(), func(p fwk.PodInfo) bool {
 			pod := p.GetPod()
 			return pod.Name == c.Name && pod.Namespace == c.Namespace
@@ -183,7 +182,7 @@ func (n *node) heldBy(pod *v1.Pod, entry *podEntry) []podports.Holding {
 		}
 	}
 	if !entry.final && entry.version != pod.ResourceVersion {
-		held, err := holdings.Of(pod)
+		held, err := podports.Holdings(pod)
 		*entry = podEntry{uid: pod.UID, version: pod.ResourceVersion, holdings: held, final: err == nil}
 	}
 	return entry.holdings

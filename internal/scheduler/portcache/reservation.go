@@ -7,8 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"hostports.dev/scheduler/internal/claim"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // reservation is the ports of a pod that the scheduler has assumed onto a node.
@@ -52,7 +52,7 @@ func (c *Cache) Reserve(cycle *Cycle, pod *v1.Pod, nodeName string, nominated []
 		n.syncEntries(info.GetPods())
 		unseen = c.reconcile(n, info)
 	}
-	ports := n.read(info, pod.UID, append(unseen, claim.Holdings(c.sources.Claims(nodeName), cycle.claimant())...))
+	ports := n.read(info, pod.UID, append(unseen, claims.Holdings(c.sources.Claims(nodeName), cycle.claimant())...))
 
 	// A gang's simulation showed that its members fit with certain ports, so each keeps its own if it can.
 	if cycle.Node != nodeName || slices.ContainsFunc(cycle.holdings(pod), func(h podports.Holding) bool { return !ports.IsFree(h) }) {

@@ -16,11 +16,11 @@ import (
 	schedulermetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 	testingclock "k8s.io/utils/clock/testing"
 
-	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/pools"
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/pools"
 	"hostports.dev/scheduler/test/testenv"
 )
 

@@ -4,11 +4,11 @@ import (
 	"math/bits"
 	"sync"
 
-	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/internal/ports/allocator"
 )
 
 // viewIndex finds a view by its generation, which no two nodes share. Fit's cost is
-// mostly cache misses: a node's summary takes one here, two in a Go map, and several by name.
+// mostly cache misses: a node's outline takes one here, two in a Go map, and several by name.
 //
 // It is read without a lock, so changes wait for the next Begin. Until then a new view is
 // missing, and a forgotten one may refuse for a reservation that has been dropped. That
@@ -24,7 +24,7 @@ type viewIndex struct {
 // bucket fills one cache line. It is zero while free.
 type bucket struct {
 	generation int64
-	summary    allocator.Glance //nolint:staticcheck // as in Fit
+	outline    allocator.Outline
 	view       *view
 }
 
@@ -56,7 +56,7 @@ func (x *viewIndex) insert(v *view) {
 	buckets := x.near(v.generation)
 	for i := range buckets {
 		if buckets[i].view == nil {
-			buckets[i] = bucket{v.generation, v.Glance(), v} //nolint:staticcheck // as in Fit
+			buckets[i] = bucket{v.generation, v.Outline(), v}
 			return
 		}
 	}

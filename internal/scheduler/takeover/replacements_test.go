@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
-	"hostports.dev/scheduler/internal/informer"
+	"hostports.dev/scheduler/internal/kube/informer"
 )
 
 // oneHandler is an informer whose events the test sends itself.

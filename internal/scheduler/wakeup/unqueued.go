@@ -11,10 +11,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"hostports.dev/scheduler/pkg/allocator"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/pools"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/pools"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 // Concerns reports whether a change is worth a retry of a waiting pod. Nil stands for a change that concerns none.

@@ -10,10 +10,9 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
-	"hostports.dev/scheduler/internal/holdings"
-	"hostports.dev/scheduler/pkg/allocator"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/pools"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/pools"
 )
 
 // Rules answers for all the profiles of one scheduler. The queue asks under
@@ -44,7 +43,7 @@ func (r *Rules) PodLeft(waiting, departed *v1.Pod) (bool, string) {
 	}
 	freed := r.departure.get(departed, func() allocator.Node {
 		// An assumed pod has no record, and a bound pod's may have been edited, so the requests count too.
-		held, _ := holdings.Of(departed)
+		held, _ := podports.Holdings(departed)
 		return allocator.NewNode(nil, append(held, r.reach(departed)...))
 	})
 	switch {

@@ -11,14 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"pgregory.net/rapid"
 
-	"hostports.dev/scheduler/internal/holdings"
-	"hostports.dev/scheduler/internal/nominee"
-	"hostports.dev/scheduler/pkg/allocator"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/pools"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
-	"hostports.dev/scheduler/pkg/nodeconfig"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/pools"
-	"hostports.dev/scheduler/pkg/portset"
 	_ "hostports.dev/scheduler/test/seeded"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -60,9 +58,9 @@ func (w world) fits(pod *v1.Pod) bool {
 	var nominees []*allocator.Demand
 	for _, other := range w.pods {
 		if other.Spec.NodeName != "" {
-			ports, _ := holdings.Of(other)
+			ports, _ := podports.Holdings(other)
 			held = append(held, ports...)
-		} else if demand := nominee.Demand(pod, other, demandOf); demand != nil {
+		} else if demand := allocator.NomineeDemand(pod, other, demandOf); demand != nil {
 			nominees = append(nominees, demand)
 		}
 	}

@@ -1,5 +1,5 @@
 {{/*
-Variables that read the requests of variables.pod beside its containers, as pkg/podports does. The policies share
+Variables that read the requests of variables.pod beside its containers, as internal/ports/podports does. The policies share
 them. They must not fail on a bad request, which requests.hostports.dev refuses with a better message.
 A variable is worked out only if something reads it.
 */}}

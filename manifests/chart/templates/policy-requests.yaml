@@ -6,7 +6,7 @@
 {{- $usual := print "^(([1-9][0-9]{0,3}|[1-4][0-9]{4})/)?(tcp|udp|sctp|tcp[+]udp)"
   "(,count=[1-9][0-9]{0,3})?(,align=[1-9][0-9]{0,3})?(,pool=[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?(,sticky" (ternary "|,keep" "" (not (empty $claims))) ")?$" }}
 # Refuses a pod whose requests cannot work, or that claims ports it was not
-# given. It accepts exactly the requests that pkg/podports does.
+# given. It accepts exactly the requests that internal/ports/podports does.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

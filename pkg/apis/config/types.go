@@ -11,8 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
-	"hostports.dev/scheduler/pkg/nodeconfig"
 )
 
 // PluginName is the plugin's name in a KubeSchedulerConfiguration.

@@ -7,10 +7,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/binding"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/internal/scheduler/portcache"
-	"hostports.dev/scheduler/pkg/podports"
 )
 
 // Bind commits the node, the ports and the address in one write. It leaves no pod

@@ -12,9 +12,9 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"hostports.dev/scheduler/internal/claim"
+	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/portcache"
-	"hostports.dev/scheduler/pkg/podports"
 )
 
 // This file brings a pod back to the node of its claim.
@@ -30,7 +30,7 @@ func nameOf(pod *v1.Pod) types.NamespacedName {
 
 // steer sets cycle.Home, if the pod asks to come back.
 func (pl *HostPorts) steer(ctx context.Context, state fwk.CycleState, pod *v1.Pod, cycle *portcache.Cycle) error {
-	if cycle.Claim == nil || !claim.Wanted(cycle.Demand.Requests) {
+	if cycle.Claim == nil || !claims.Wanted(cycle.Demand.Requests) {
 		return nil
 	}
 	verdict := func(why string) func() *fwk.Status {
@@ -70,7 +70,7 @@ func (pl *HostPorts) stopSteering(ctx context.Context, pod *v1.Pod, cycle *portc
 }
 
 // claimChanged outdates the views of the claim's nodes, and wakes the pods that can use the ports it kept.
-func (s *shared) claimChanged(ctx context.Context, h handle, before, after *claim.Claim) {
+func (s *shared) claimChanged(ctx context.Context, h handle, before, after *claims.Claim) {
 	if after != nil {
 		s.ports.ClaimsChanged(after.Node)
 	}
@@ -106,6 +106,6 @@ func (pl *HostPorts) reportChanges(pod *v1.Pod, cycle *portcache.Cycle) {
 func (s *shared) claimsTurnedOn(ctx context.Context, h handle) {
 	s.wake(ctx, h, func(pod *v1.Pod) bool {
 		requests, _ := podports.Requests(pod) // an invalid request is refused for that reason first
-		return claim.Wanted(requests)
+		return claims.Wanted(requests)
 	})
 }

@@ -7,7 +7,7 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"hostports.dev/scheduler/internal/claim"
+	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/internal/scheduler/portcache"
 )
 
@@ -22,7 +22,7 @@ func (h *countingHandle) Activate(klog.Logger, map[string]*v1.Pod) { h.activated
 func TestOnlyARefusalAfterFilterGivesUpTheClaimsNode(t *testing.T) {
 	h, pod := &countingHandle{}, &v1.Pod{}
 	pl := &HostPorts{handle: h, shared: &shared{}}
-	cycle := &portcache.Cycle{Claim: &claim.Claim{Node: "home"}, Home: func() *fwk.Status { return nil }}
+	cycle := &portcache.Cycle{Claim: &claims.Claim{Node: "home"}, Home: func() *fwk.Status { return nil }}
 	for want, node := range []string{"home", "other"} {
 		isSteeredAway(cycle, node)
 		pl.stopSteering(t.Context(), pod, cycle)

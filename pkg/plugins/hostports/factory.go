@@ -14,7 +14,10 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/clock"
 
-	"hostports.dev/scheduler/internal/claim"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/pools"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/internal/scheduler/liveclaims"
 	"hostports.dev/scheduler/internal/scheduler/livepools"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
@@ -22,10 +25,7 @@ import (
 	"hostports.dev/scheduler/internal/scheduler/podindex"
 	"hostports.dev/scheduler/internal/scheduler/portcache"
 	"hostports.dev/scheduler/internal/scheduler/wakeup"
-	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/apis/config"
-	"hostports.dev/scheduler/pkg/pools"
-	"hostports.dev/scheduler/pkg/portset"
 )
 
 // Options adjust the plugin to the command that hosts it. The zero value is valid.
@@ -100,7 +100,7 @@ func newShared(ctx context.Context, options Options, h handle) (_ *shared, err e
 		profiles:   map[string]*HostPorts{},
 	}
 	s.claims = liveclaims.NewStore(options.Clock, liveclaims.Handlers{
-		Changed:  func(before, after *claim.Claim) { s.claimChanged(ctx, h, before, after) },
+		Changed:  func(before, after *claims.Claim) { s.claimChanged(ctx, h, before, after) },
 		TurnedOn: func() { s.claimsTurnedOn(ctx, h) },
 	})
 	s.ports = portcache.New(portcache.Sources{

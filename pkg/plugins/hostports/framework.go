@@ -12,8 +12,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"hostports.dev/scheduler/internal/claim"
-	"hostports.dev/scheduler/pkg/podports"
+	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 var (
@@ -69,7 +69,7 @@ func (pl *HostPorts) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment
 	if err := cmp.Or(err, podports.CheckApplied(pod, requests)); err != nil {
 		s.Invalid = err.Error()
 	}
-	if claim.Wanted(requests) || pl.claims.Of(nameOf(pod)) != nil {
+	if claims.Wanted(requests) || pl.claims.Of(nameOf(pod)) != nil {
 		s.Claimant = pod.Name
 	}
 	return []fwk.SignFragment{{Key: "hostports.dev/ports", Value: s}}, nil

@@ -9,12 +9,12 @@ package hostports
 import (
 	v1 "k8s.io/api/core/v1"
 
-	"hostports.dev/scheduler/internal/claim"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/pools"
 	"hostports.dev/scheduler/internal/scheduler/monitor"
-	"hostports.dev/scheduler/pkg/allocator"
 	"hostports.dev/scheduler/pkg/apis/config"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/pools"
 )
 
 // Name is the plugin's name in the registry and in configurations.
@@ -47,8 +47,8 @@ func (pl *HostPorts) demand(pod *v1.Pod) (*allocator.Demand, *allocator.Refusal)
 	demand, refusal := allocator.NewDemand(pod, allocator.Rules{
 		Pools: pl.pools(), NamespaceLabels: namespace.Labels, AddressPreference: pl.args.AddressPreference, Kept: pl.claims.Of(nameOf(pod)).Kept(),
 	})
-	if refusal == nil && claim.Wanted(demand.Requests) && pl.claims.Off() {
-		return nil, claim.Off
+	if refusal == nil && claims.Wanted(demand.Requests) && pl.claims.Off() {
+		return nil, claims.Off
 	}
 	return demand, refusal
 }

@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
 
-	"hostports.dev/scheduler/internal/informer"
+	"hostports.dev/scheduler/internal/kube/informer"
 	"hostports.dev/scheduler/internal/scheduler/wakeup"
 )
 

@@ -13,8 +13,8 @@ import (
 
 	"hostports.dev/scheduler/internal/agent/kernel"
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/pkg/podports"
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/test/e2e/echo"
 	"hostports.dev/scheduler/test/testenv"
 )

@@ -20,7 +20,7 @@ import (
 
 	"github.com/google/nftables"
 
-	"hostports.dev/scheduler/pkg/portset"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/test/e2e/echo"
 )
 

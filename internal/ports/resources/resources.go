@@ -1,0 +1,55 @@
+// Package resources owns the extended resources as which quotas and autoscalers count a pool's ports.
+package resources
+
+import (
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+
+	"hostports.dev/scheduler/internal/ports/podports"
+)
+
+const domain = ".hostports.dev/"
+
+// Names returns a pool's resources, one for each protocol, such as udp.hostports.dev/media.
+func Names(pool string) (names []v1.ResourceName) {
+	for _, protocol := range podports.AllProtocols.Names() {
+		names = append(names, v1.ResourceName(strings.ToLower(string(protocol))+domain+pool))
+	}
+	return names
+}
+
+// PoolOf returns the pool that a resource counts, or false if it is not one of ours.
+func PoolOf(name v1.ResourceName) (pool string, ok bool) {
+	protocol, pool, ok := strings.Cut(string(name), domain)
+	return pool, ok && (protocol == "tcp" || protocol == "udp" || protocol == "sctp")
+}
+
+// Counts is a number of ports for each resource.
+type Counts map[v1.ResourceName]int64
+
+// In returns our resources in a list, or nil if it has none.
+func In(list v1.ResourceList) (counts Counts) {
+	for name, quantity := range list {
+		if _, ours := PoolOf(name); ours {
+			if counts == nil {
+				counts = Counts{}
+			}
+			counts[name] = quantity.Value()
+		}
+	}
+	return counts
+}
+
+// Requested returns what the scheduler and the kubelet count for the pod, or nil.
+func Requested(pod *v1.Pod) Counts {
+	for _, containers := range [...][]v1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
+		for i := range containers {
+			if In(containers[i].Resources.Requests) != nil {
+				return In(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
+			}
+		}
+	}
+	return nil
+}

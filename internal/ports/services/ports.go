@@ -1,0 +1,63 @@
+package services
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"hostports.dev/scheduler/internal/ports/podports"
+)
+
+// Port is a name under which a Service can refer to a host port.
+type Port struct {
+	Name      string
+	Protocols podports.Protocols
+	// Request is the name of the request that it stands for, or empty for a static port.
+	Request string
+	// Replaced is the number that the pod's author declared, if the process no longer listens on it.
+	Replaced int32
+	// Host is the host port, and Container the port in the pod that it leads to. Both are 0 until a request is answered.
+	Host, Container int32
+}
+
+// Ports returns the pod's requests, then the declared ports that they replace or are forwarded to, and last its
+// static ports. It also returns what the scheduler assigned for each request, or nil if it has no record that can be trusted.
+func Ports(pod *v1.Pod) (_ []Port, answers []podports.Assigned) {
+	requests, _ := podports.Requests(pod) // a pod with a bad request is never given a port
+	answers, _ = podports.Answers(pod)
+	var own, aliases []Port
+	for i, r := range requests {
+		port := Port{Name: r.Name, Protocols: r.Protocols, Request: r.Name, Container: int32(r.ContainerPort)}
+		if answers != nil {
+			if port.Host = int32(answers[i].Port); port.Container == 0 {
+				port.Container = port.Host
+			}
+		}
+		own = append(own, port)
+		if port.Name = r.ContainerPortName; port.Name != "" {
+			aliases = append(aliases, port)
+		}
+		for _, replaced := range r.Replaced(pod) {
+			if port.Name = replaced.Name; pod.Spec.HostNetwork {
+				port.Replaced = replaced.ContainerPort
+			}
+			aliases = append(aliases, port)
+		}
+	}
+	for holding, declared := range podports.StaticDeclarations(pod) {
+		if declared.Name != "" && !holding.Address.IsValid() {
+			aliases = append(aliases, Port{Name: declared.Name, Protocols: holding.Protocols, Host: declared.HostPort, Container: declared.ContainerPort})
+		}
+	}
+	return slices.Concat(own, aliases), answers
+}
+
+// Find returns the first of the ports that has this name and protocol.
+func Find(ports []Port, name string, protocol v1.Protocol) (Port, bool) {
+	for _, port := range ports {
+		if port.Name == name && name != "" && port.Protocols&podports.ProtocolOf(protocol) != 0 {
+			return port, true
+		}
+	}
+	return Port{}, false
+}

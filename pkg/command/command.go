@@ -24,6 +24,7 @@ import (
 	_ "k8s.io/component-base/metrics/prometheus/version"  // the build's metric
 	"k8s.io/component-base/term"
 	"k8s.io/component-base/version/verflag"
+	"k8s.io/klog/v2"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 )
@@ -38,11 +39,16 @@ func New(plugins ...app.Option) *cobra.Command {
 Without --config it runs one profile, hostport-scheduler, under the lease of that name and at 500
 requests a second. Those take the place of the defaults that are shown for the flags below.`,
 		Args: cobra.NoArgs,
-		PersistentPreRunE: func(*cobra.Command, []string) error {
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			verflag.PrintAndExitIfRequested()
+			if flag := cmd.Flag(emulatedVersionFlag); !flag.Changed {
+				if err := emulateServer(klog.Background(), opts, flag); err != nil {
+					return err
+				}
+			}
 			return opts.ComponentGlobalsRegistry.Set()
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			verflag.PrintAndExitIfRequested()
 			gates := opts.ComponentGlobalsRegistry.FeatureGateFor(compatibility.DefaultKubeComponent)
 			if err := logsapi.ValidateAndApply(opts.Logs, gates); err != nil {
 				return err
@@ -54,9 +60,13 @@ requests a second. Those take the place of the defaults that are shown for the f
 			if err != nil {
 				return err
 			}
-			if err := checkServerWithoutWaiting(ctx, config); err != nil {
-				return err
-			}
+			// Meanwhile the scheduler has to serve its health endpoints, or a kubelet would restart it.
+			go func() {
+				if err := followServer(ctx, config, cmd.Flag(emulatedVersionFlag).Changed); err != nil {
+					klog.FromContext(ctx).Error(err, "Cannot go on scheduling for this API server")
+					klog.FlushAndExit(klog.ExitFlushTimeout, 1)
+				}
+			}()
 			gates.(featuregate.MutableFeatureGate).AddMetrics()
 			opts.ComponentGlobalsRegistry.AddMetrics()
 			return app.Run(ctx, config, sched)

@@ -13,7 +13,7 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/utils/clock"
 
-	"hostports.dev/scheduler/internal/scheduler/agentcheck"
+	"hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/internal/scheduler/takeover"
 	"hostports.dev/scheduler/pkg/plugins/hostports"
 )
@@ -25,7 +25,11 @@ func Setup(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 	if err != nil {
 		return nil, nil, err
 	}
-	return c, sched, waitAndCheckServer(ctx, c)
+	info, err := awaitServer(ctx, c)
+	if err != nil {
+		return nil, nil, err
+	}
+	return c, sched, checkServer(klog.FromContext(ctx), info, c, true)
 }
 
 // build is the part of Setup that works without an API server.
@@ -46,15 +50,19 @@ func build(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 		return nil, nil, err
 	}
 
-	takingOver := takeover.Takeover{Client: c.Client}
+	api, err := client.New(c.KubeConfig)
+	if err != nil {
+		return nil, nil, err
+	}
+	takingOver := &takeover.Takeover{Client: c.Client, API: api}
 	for _, profile := range c.ComponentConfig.Profiles {
 		takingOver.Profiles = append(takingOver.Profiles, profile.SchedulerName)
 	}
 	announcer := &announcer{}
-	pluginOptions := hostports.Options{Announce: announcer.announce}
+	pluginOptions := hostports.Options{Takeover: takingOver, Announce: announcer.announce}
 	if c.LeaderElection != nil {
 		takingOver.Lease = takeover.NewLease(c.LeaderElection.Lock, c.LeaderElection.RenewDeadline, clock.RealClock{})
-		c.LeaderElection.Lock, pluginOptions.Leader = takingOver.Lease, takingOver.Lease.Holder
+		c.LeaderElection.Lock = takingOver.Lease
 	}
 	c.InformerFactory = takingOver.Informers(emptyFactory, stockFactory)
 	registry := frameworkruntime.Registry{hostports.Name: hostports.NewFactory(pluginOptions)}
@@ -84,8 +92,5 @@ func build(ctx context.Context, opts *options.Options, plugins ...app.Option) (*
 	if err := checkProfiles(&c.ComponentConfig); err != nil {
 		return nil, nil, err
 	}
-	if err := options.LogOrWriteConfig(logger, opts.WriteConfigTo, &c.ComponentConfig, profiles); err != nil {
-		return nil, nil, err
-	}
-	return c, sched, agentcheck.Start(ctx, c.Client.CoreV1(), c.InformerFactory, c.EventBroadcaster.NewRecorder("hostport-scheduler"))
+	return c, sched, options.LogOrWriteConfig(logger, opts.WriteConfigTo, &c.ComponentConfig, profiles)
 }

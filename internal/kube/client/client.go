@@ -1,4 +1,4 @@
-// Package client is the typed client for the hostports.dev API group.
+// Package client is the typed client for the hostports.dev API group, for the programs that do without controller-runtime.
 package client
 
 import (
@@ -10,57 +10,39 @@ import (
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
 
-// Pools reads and writes HostPortPool objects.
-type Pools = gentype.ClientWithList[*v1alpha1.HostPortPool, *v1alpha1.HostPortPoolList]
-
-// Summaries reads and writes the HostPortPoolSummary.
-type Summaries = gentype.Client[*v1alpha1.HostPortPoolSummary]
-
-// Claims reads and writes the HostPortClaim objects of one namespace, or lists those of all.
-type Claims = gentype.ClientWithList[*v1alpha1.HostPortClaim, *v1alpha1.HostPortClaimList]
-
-// NewClaims returns a function that gives the client for a namespace's claims.
-func NewClaims(config *rest.Config) (func(namespace string) *Claims, error) {
-	client, codec, err := connect(config)
-	return func(namespace string) *Claims {
-		return gentype.NewClientWithList(v1alpha1.HostPortClaims.Resource, client, codec, namespace,
-			func() *v1alpha1.HostPortClaim { return &v1alpha1.HostPortClaim{} },
-			func() *v1alpha1.HostPortClaimList { return &v1alpha1.HostPortClaimList{} })
-	}, err
+// Client reaches the group's resources.
+type Client struct {
+	rest  rest.Interface
+	codec runtime.ParameterCodec
 }
 
-// NewPools returns a client for pools.
-func NewPools(config *rest.Config) (*Pools, error) {
-	client, codec, err := connect(config)
-	if err != nil {
-		return nil, err
-	}
-	return gentype.NewClientWithList(v1alpha1.HostPortPools.Resource, client, codec, "",
-		func() *v1alpha1.HostPortPool { return &v1alpha1.HostPortPool{} },
-		func() *v1alpha1.HostPortPoolList { return &v1alpha1.HostPortPoolList{} }), nil
-}
-
-// NewSummaries returns a client for the summary.
-func NewSummaries(config *rest.Config) (*Summaries, error) {
-	client, codec, err := connect(config)
-	if err != nil {
-		return nil, err
-	}
-	return gentype.NewClient(v1alpha1.HostPortPoolSummaries.Resource, client, codec, "",
-		func() *v1alpha1.HostPortPoolSummary { return &v1alpha1.HostPortPoolSummary{} }), nil
-}
-
-// connect returns a client that speaks JSON whatever config prefers, since
-// custom resources are not served as protobuf.
-func connect(config *rest.Config) (rest.Interface, runtime.ParameterCodec, error) {
+// New returns a client that speaks JSON whatever config prefers, since custom resources are not served as protobuf.
+func New(config *rest.Config) (*Client, error) {
 	scheme := runtime.NewScheme()
 	if err := v1alpha1.AddToScheme(scheme); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	config = rest.CopyConfig(config)
 	config.APIPath, config.GroupVersion = "/apis", &v1alpha1.SchemeGroupVersion
 	config.ContentType, config.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
-	client, err := rest.RESTClientFor(rest.AddUserAgent(config, "pools"))
-	return client, runtime.NewParameterCodec(scheme), err
+	client, err := rest.RESTClientFor(rest.AddUserAgent(config, "hostports"))
+	return &Client{client, runtime.NewParameterCodec(scheme)}, err
 }
+
+// Pools reads and writes HostPortPool objects.
+func (c *Client) Pools() *gentype.ClientWithList[*v1alpha1.HostPortPool, *v1alpha1.HostPortPoolList] {
+	return gentype.NewClientWithList(v1alpha1.HostPortPools.Resource, c.rest, c.codec, "", empty[v1alpha1.HostPortPool], empty[v1alpha1.HostPortPoolList])
+}
+
+// Claims reads and writes the HostPortClaim objects of one namespace, or lists those of all.
+func (c *Client) Claims(namespace string) *gentype.ClientWithList[*v1alpha1.HostPortClaim, *v1alpha1.HostPortClaimList] {
+	return gentype.NewClientWithList(v1alpha1.HostPortClaims.Resource, c.rest, c.codec, namespace, empty[v1alpha1.HostPortClaim], empty[v1alpha1.HostPortClaimList])
+}
+
+// Leaders reads and writes the HostPortLeader objects of one namespace.
+func (c *Client) Leaders(namespace string) *gentype.Client[*v1alpha1.HostPortLeader] {
+	return gentype.NewClient(v1alpha1.HostPortLeaders.Resource, c.rest, c.codec, namespace, empty[v1alpha1.HostPortLeader])
+}
+
+func empty[T any]() *T { return new(T) }

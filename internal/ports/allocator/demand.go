@@ -23,6 +23,8 @@ type Rules struct {
 	// Kept has the ports that an earlier pod of this name was given. A request with the
 	// option keep gets the same first port wherever that is free.
 	Kept []podports.Assigned
+	// Withheld has the static ports of other schedulers' waiting pods, which may land on any node. No request is given one.
+	Withheld []podports.Holding
 }
 
 // Demand is everything that one pod needs from a node. It is never changed, and
@@ -31,16 +33,19 @@ type Demand struct {
 	// Requests are the pod's requests, sorted by name.
 	Requests []podports.Request
 
-	fixed     []fixedPort // static ports, and requests for an exact number
-	taken     holdingSet  // the same, as a set
-	outline   Outline     // of the same, and of the address preference
-	exact     portset.Set // the ports of the requests for an exact number
+	fixed     []fixedPort  // static ports, and requests for an exact number
+	taken     holdingSet   // the same, as a set
+	blocked   protocolSets // the same and the withheld ports, which the other requests must step over
+	outline   Outline      // of the same, and of the address preference
+	exact     portset.Set  // the ports of the requests for an exact number
 	pools     []poolDemand
 	transient []podports.Holding
 	podKey    string
 	kept      []podports.Assigned
 	// selectsNodes is set if any of the pools has a node selector.
 	selectsNodes bool
+	// handedOver is set for a pod of the default scheduler, for which a node may have reserved the very port.
+	handedOver bool
 
 	addressPreference []v1.NodeAddressType
 	noAddress         *Refusal
@@ -78,9 +83,12 @@ var (
 	noForwarding = refuse(NoForwarding, "(no label "+nodeconfig.ForwardingLabel+"=true: run the node agent, or set hostNetwork)")
 )
 
+// ErrNamespaceUnseen is the refusal of a pod whose namespace's labels are not known. To go on without them would pass a NotIn selector.
+var ErrNamespaceUnseen = &Refusal{Reason: Namespace, Message: "the scheduler has not seen the pod's namespace yet"}
+
 // StaticDemand returns the demand of the pod's hostPort fields alone.
 func StaticDemand(pod *v1.Pod) *Demand {
-	d := &Demand{}
+	d := &Demand{handedOver: pod.Annotations[podports.HandedOverKey] != ""}
 	hint := ""
 	if pod.Spec.HostNetwork {
 		hint = " (hostNetwork makes every containerPort a host port)"
@@ -106,7 +114,7 @@ func NewDemand(pod *v1.Pod, rules Rules) (*Demand, *Refusal) {
 		return d, nil
 	}
 	d.Requests, d.transient, d.podKey = requests, podports.Transient(pod), pod.Namespace+"/"+pod.Name
-	d.addressPreference, d.kept = rules.AddressPreference, rules.Kept
+	d.addressPreference, d.kept, d.handedOver = rules.AddressPreference, rules.Kept, false
 	d.noAddress = refuse(NoAddress, joinTypes(rules.AddressPreference))
 	for i := range requests {
 		if refusal := d.addRequest(i, rules); refusal != nil {
@@ -123,12 +131,36 @@ func NewDemand(pod *v1.Pod, rules Rules) (*Demand, *Refusal) {
 	for i := range d.pools {
 		p := &d.pools[i]
 		slices.SortStableFunc(p.wants, func(a, b want) int { return a.compare(b.shape) })
-		p.measure(&d.outline)
 		if whole := (space{pool: p.Ports, held: &protocolSets{}, taken: &d.taken.protocolSets, searches: 1}); !whole.solve(p.wants, nil) {
 			return nil, refuse(InvalidRequest, fmt.Sprintf("%s cannot fit in pool %q even on an empty node: lower count or align, or use a larger pool", d.annotations(p), p.Name)).inPool(p.Name)
 		}
 	}
+	if refusal := d.withhold(rules.Withheld); refusal != nil {
+		return nil, refusal
+	}
+	for i := range d.pools {
+		d.pools[i].measure(&d.outline)
+	}
 	return d, nil
+}
+
+// withhold keeps the requests off those of the ports that the pod's own claim does not keep.
+func (d *Demand) withhold(ports []podports.Holding) *Refusal {
+	ports = slices.DeleteFunc(slices.Clone(ports), func(h podports.Holding) bool {
+		return slices.ContainsFunc(d.kept, func(a podports.Assigned) bool { return a.Holding().Overlaps(h) })
+	})
+	if len(ports) == 0 {
+		return nil
+	}
+	withheld := newProtocolSets(ports)
+	for _, f := range d.fixed {
+		if f.pool != "" && withheld.overlaps(f.Holding) {
+			return refuse(PortInUse, f.String()+" soon: a waiting pod of another scheduler declares it").inPool(f.pool).atPort(f.Holding)
+		}
+	}
+	d.blocked = d.blocked.merge(&withheld)
+	d.outline.add(withheld[:]...)
+	return nil
 }
 
 func (d *Demand) addRequest(i int, rules Rules) *Refusal {
@@ -192,6 +224,7 @@ func (d *Demand) indexFixed() {
 		holdings[i] = d.fixed[i].Holding
 	}
 	d.taken = newHoldingSet(holdings)
+	d.blocked = d.taken.protocolSets
 	d.outline = Outline{addressTypes: addressTypes(func(kind v1.NodeAddressType) bool { return slices.Contains(d.addressPreference, kind) })}
 	d.outline.add(d.taken.protocolSets[:]...)
 }

@@ -44,6 +44,13 @@ func (n *Node) Offered(pool *pools.Pool) (portset.Set, bool) {
 	return pool.Ports.Subtract(excluded.Set).Subtract(c.Reserved.Set).Subtract(c.Listening.Set), true
 }
 
+// Use returns the ports of pool that this node hands out, those of them that are taken in any
+// of the protocols, and whether the node takes requests for the pool at all.
+func (n *Node) Use(pool *pools.Pool, protocols podports.Protocols) (offered, taken portset.Set, ok bool) {
+	offered, ok = n.Offered(pool)
+	return offered, offered.Intersect(n.Held(protocols)), ok
+}
+
 // IsFree reports whether no pod holds any of h.
 func (n *Node) IsFree(h podports.Holding) bool { return !n.held.conflicts(h) }
 
@@ -63,7 +70,7 @@ func (n *Node) Fit(d *Demand, nominees []*Demand) *Refusal {
 	}
 	for i := range d.pools {
 		p := &d.pools[i]
-		if s := n.space(p.Pool, &d.taken.protocolSets); !s.solve(p.wants, nil) {
+		if s := n.space(p.Pool, &d.blocked); !s.solve(p.wants, nil) {
 			return p.exhausted
 		}
 	}
@@ -79,12 +86,12 @@ func (n *Node) admit(d *Demand, nominees []*Demand) *Refusal {
 			return refusal
 		}
 	}
-	if c.Reserved.Err != nil {
+	if c.Reserved.Err != nil && !d.handedOver {
 		return badReserved
 	}
 	for i := range d.fixed {
 		f := &d.fixed[i]
-		if c.Reserved.Set.Overlaps(f.Ports) || f.pool != "" && (c.Listening.Set.Overlaps(f.Ports) || c.Excluded[f.pool].Set.Overlaps(f.Ports)) {
+		if c.Reserved.Set.Overlaps(f.Ports) && !d.handedOver || f.pool != "" && (c.Listening.Set.Overlaps(f.Ports) || c.Excluded[f.pool].Set.Overlaps(f.Ports)) {
 			return f.reserved
 		}
 	}

@@ -18,7 +18,7 @@ type problem struct {
 
 // problems solves every pool in which the pod takes anything.
 func (n *Node) problems(d *Demand, nominees []*Demand) ([]problem, *Refusal) {
-	taken := d.taken.protocolSets
+	taken := d.blocked
 	for _, nominee := range nominees {
 		taken = taken.merge(&nominee.taken.protocolSets)
 	}

@@ -16,6 +16,7 @@ const (
 	UnknownPool       Reason = "unknown_pool"
 	Namespace         Reason = "namespace"
 	NoClaims          Reason = "no_claims"
+	AwaitsNode        Reason = "awaits_node"
 	PoolExhausted     Reason = "pool_exhausted"
 	PortInUse         Reason = "port_in_use"
 	PortReserved      Reason = "port_reserved"
@@ -38,6 +39,7 @@ var openings = []opening{
 	{UnknownPool, "no host port pool is serving under the name "},
 	{Namespace, "the pod's namespace may not "},
 	{NoClaims, "the option keep needs claims, which are off: "},
+	{AwaitsNode, "node(s) are not "},
 	{PoolExhausted, "node(s) didn't have enough free ports in pool "},
 	{PortInUse, "node(s) already use host port "},
 	{PortReserved, "node(s) have reserved host port "},
@@ -66,6 +68,13 @@ func refuse(reason Reason, rest string) *Refusal {
 func (r *Refusal) inPool(pool string) *Refusal { r.Pool = pool; return r }
 
 func (r *Refusal) atPort(port podports.Holding) *Refusal { r.Port = port; return r }
+
+// Because returns the refusal with words added that say what is in the way.
+func (r *Refusal) Because(words string) *Refusal {
+	explained := *r
+	explained.Message += " (" + words + ")"
+	return &explained
+}
 
 // Error returns the message.
 func (r *Refusal) Error() string { return r.Message }

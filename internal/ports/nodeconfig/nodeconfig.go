@@ -25,6 +25,10 @@ const (
 	ForwardingLabel = "hostports.dev/forwarding"
 )
 
+// WellKnown has the ports that node-problem-detector listens on without declaring them. Many managed
+// clusters run it, and it can start after a node's first pods, so these count as listening on every node.
+var WellKnown = portset.MustParse("20256-20257")
+
 // Ports is an annotation that lists ports. If it does not parse, Err says why.
 type Ports struct {
 	Set portset.Set
@@ -56,6 +60,7 @@ func New(node *v1.Node) *Config {
 		Reserved:   parsePorts(node.Annotations[ReservedKey]),
 		Listening:  parsePorts(node.Annotations[ListeningKey]),
 	}
+	c.Listening.Set = c.Listening.Set.Union(WellKnown)
 	for key, value := range node.Annotations {
 		// The API server accepts keys in any case, and pool names are lower case.
 		if pool, ok := strings.CutPrefix(strings.ToLower(key), PoolPrefix); ok {
@@ -83,14 +88,15 @@ func SameAnnotations(a, b *v1.Node) bool {
 	return subset(a.Annotations, b.Annotations) && subset(b.Annotations, a.Annotations)
 }
 
-func isRead(key string) bool {
+// IsRead reports whether New reads the annotation with this key.
+func IsRead(key string) bool {
 	return key == ReservedKey || key == ListeningKey || key == AddressKey || strings.HasPrefix(strings.ToLower(key), PoolPrefix)
 }
 
 // subset reports whether b has each annotation of a that New reads, with the same value.
 func subset(a, b map[string]string) bool {
 	for key, value := range a {
-		if other, ok := b[key]; (!ok || other != value) && isRead(key) {
+		if other, ok := b[key]; (!ok || other != value) && IsRead(key) {
 			return false
 		}
 	}

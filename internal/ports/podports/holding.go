@@ -52,7 +52,7 @@ func (h Holding) String() string {
 // parses nothing and allocates nothing.
 func HasPorts(pod *v1.Pod) bool {
 	for key := range pod.Annotations {
-		if key == RecordKey || isRequestKey(key) || strings.HasPrefix(key, PortPrefix) {
+		if key == RecordKey || IsRequestKey(key) || strings.HasPrefix(key, PortPrefix) {
 			return true
 		}
 	}

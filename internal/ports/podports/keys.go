@@ -21,9 +21,17 @@ const (
 	AddressIPv6Key = "hostports.dev/address-ipv6"
 	// RecordKey holds the Record.
 	RecordKey = "hostports.dev/assigned"
-	// ReplacedKey lists the container ports that admission has taken out of a hostNetwork
-	// pod for the option replaces, as in "http:8080/TCP,:5000/UDP".
+	// ReplacedKey lists the container ports that admission has taken out of
+	// the pod for the option replaces, as in "http:8080/TCP,:5000/UDP".
 	ReplacedKey = "hostports.dev/replaced"
+	// HandedOverKey marks a pod that admission has taken from the default scheduler, because it has a static port inside a pool.
+	HandedOverKey = "hostports.dev/handed-over"
+	// EnvPrefix and a variable's name set that variable in every container.
+	EnvPrefix = "env.hostports.dev/"
+	// RenderKey lists the volumes in whose files the HOSTPORT_ variables are expanded.
+	RenderKey = "hostports.dev/render"
+	// ScrapePortKey is the annotation by which Prometheus commonly finds a pod's metrics.
+	ScrapePortKey = "prometheus.io/port"
 )
 
 const (
@@ -32,6 +40,8 @@ const (
 	AllowForwardingLabel = "hostports.dev/allow-forwarding"
 	// ForwardedGate is the readiness gate that the node agent opens once a pod's ports forward.
 	ForwardedGate = "hostports.dev/forwarded"
+	// RenderContainer is the init container that admission adds to write ports into files.
+	RenderContainer = "hostports-render"
 	// DefaultPool is the pool of a request that names none.
 	DefaultPool = "default"
 )
@@ -42,8 +52,23 @@ func AllowsForwarding(namespaceLabels map[string]string) bool {
 	return namespaceLabels[AllowForwardingLabel] == "true"
 }
 
-// isRequestKey ignores case, as the API server does when it validates a key,
-// so that a request typed in capitals is refused instead of overlooked.
-func isRequestKey(key string) bool {
+// IsAssignedKey reports whether the scheduler writes the annotation with this key.
+func IsAssignedKey(key string) bool {
+	return key == RecordKey || key == AddressKey || key == AddressIPv4Key || key == AddressIPv6Key || RequestAnswered(key) != ""
+}
+
+// RequestAnswered returns the name of the request that a port annotation is for, or "" for any other key.
+func RequestAnswered(key string) string {
+	for _, prefix := range [...]string{PortPrefix, LastPortPrefix} {
+		if name, ok := strings.CutPrefix(key, prefix); ok {
+			return name
+		}
+	}
+	return ""
+}
+
+// IsRequestKey reports whether an annotation is a request. It ignores case, as the API server does
+// when it validates a key, so that a request typed in capitals is refused instead of overlooked.
+func IsRequestKey(key string) bool {
 	return len(key) >= len(RequestPrefix) && strings.EqualFold(key[:len(RequestPrefix)], RequestPrefix)
 }

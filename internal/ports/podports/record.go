@@ -4,8 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validation"
@@ -135,7 +135,7 @@ func HasRoom(pod *v1.Pod) bool {
 	const perPod, perRequest = 1024, 512
 	size := perPod
 	for key, value := range pod.Annotations {
-		if size += len(key) + len(value); isRequestKey(key) {
+		if size += len(key) + len(value); IsRequestKey(key) {
 			size += perRequest
 		}
 	}
@@ -148,7 +148,7 @@ func HasRoom(pod *v1.Pod) bool {
 func BindingAnnotations(pod *v1.Pod, node string, addresses Addresses, requests []Request, ports []Assigned) (map[string]string, error) {
 	annotations := map[string]string{}
 	for key := range pod.Annotations {
-		if key == RecordKey || strings.HasPrefix(key, PortPrefix) || strings.HasPrefix(key, LastPortPrefix) {
+		if key == RecordKey || RequestAnswered(key) != "" {
 			annotations[key] = ""
 		}
 	}
@@ -167,5 +167,27 @@ func BindingAnnotations(pod *v1.Pod, node string, addresses Addresses, requests 
 			annotations[LastPortPrefix+a.Name] = strconv.Itoa(a.Port + a.Count - 1)
 		}
 	}
+	if r, offset := Scraped(pod, requests); r != nil {
+		first := ports[slices.IndexFunc(ports, func(a Assigned) bool { return a.Name == r.Name })].Port
+		annotations[ScrapePortKey] = strconv.Itoa(first + offset)
+	}
 	return annotations, nil
+}
+
+// Scraped returns the request that the pod's ScrapePortKey annotation has to follow, and the offset in its block.
+func Scraped(pod *v1.Pod, requests []Request) (*Request, int) {
+	number, ok := portset.ParsePort(pod.Annotations[ScrapePortKey])
+	if !ok {
+		return nil, 0
+	}
+	if r, offset := Replacing(requests, int32(number), TCP); r != nil && r.Moves() {
+		return r, offset
+	}
+	// A copy of a bound pod has the number that the original was given.
+	for i, r := range requests {
+		if first, ok := portset.ParsePort(pod.Annotations[PortPrefix+r.Name]); ok && r.Moves() && first <= number && int(number-first) < r.Count {
+			return &requests[i], int(number - first)
+		}
+	}
+	return nil, 0
 }

@@ -68,19 +68,11 @@ type Table struct {
 // ErrNoCRD says that the cluster cannot have HostPortPool objects.
 var ErrNoCRD = errors.New("the HostPortPool CRD is missing or being deleted: install it again, together with the pools")
 
-// Unavailable returns the table for pools that cannot be read because of err. No
-// pool serves, not even the built-in one, which an unread object may have replaced.
+// Unavailable returns the table for pools that cannot be read because of err. No pool serves.
 func Unavailable(err error) *Table { return &Table{err: err} }
 
 // Err returns the error that was given to Unavailable, or nil for any other table.
 func (t *Table) Err() error { return t.err }
-
-// Without returns a table in which the named pool does not serve.
-func (t *Table) Without(name string) *Table {
-	rest := *t
-	rest.serving = slices.DeleteFunc(slices.Clone(t.serving), func(pool *Pool) bool { return pool.Name == name })
-	return &rest
-}
 
 // Serving returns the pools that serve. The caller must not change the slice.
 func (t *Table) Serving() []*Pool { return t.serving }
@@ -102,7 +94,8 @@ func (t *Table) Rejected(name string) (Rejection, bool) {
 	return rejection, ok
 }
 
-func (t *Table) overlapping(ports portset.Set) *Pool {
+// Containing returns the oldest serving pool that has any of the ports, or nil.
+func (t *Table) Containing(ports portset.Set) *Pool {
 	for _, pool := range t.serving {
 		if slices.ContainsFunc(ports.Ranges(), pool.Ports.Overlaps) {
 			return pool
@@ -111,53 +104,44 @@ func (t *Table) overlapping(ports portset.Set) *Pool {
 	return nil
 }
 
-// FromConfig returns the table of pools that have passed HostPortsArgs.Validate.
-func FromConfig(pools []config.Pool) (*Table, error) {
-	t := &Table{}
-	for _, p := range pools {
-		pool, err := parse(p.Name, &p.PoolSpec)
-		if err != nil {
-			return nil, fmt.Errorf("pool %q: %w", p.Name, err)
+// New returns the pools that serve under arguments that have passed Validate. With poolSource
+// Config they are the arguments' own. With API they are the objects that are valid,
+// and of two that overlap, the older.
+func New(args *config.HostPortsArgs, objects []*v1alpha1.HostPortPool) *Table {
+	t, nodePorts := &Table{rejected: map[string]Rejection{}}, portset.MustParse(*args.NodePortRange)
+	if args.PoolSource == config.PoolSourceConfig {
+		for i := range args.Pools {
+			t.add(args.Pools[i].Name, &args.Pools[i].PoolSpec, nodePorts)
 		}
-		t.serving = append(t.serving, pool)
+		return t
 	}
-	return t, nil
-}
-
-// FromObjects returns the table for the cluster's HostPortPool objects. Of two
-// that overlap, the older serves. The built-in default pool serves until an
-// object takes its name or its ports.
-func FromObjects(objects []*v1alpha1.HostPortPool, nodePorts portset.Set) *Table {
-	oldestFirst := slices.SortedFunc(slices.Values(objects), func(a, b *v1alpha1.HostPortPool) int {
-		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
-	})
-	t := &Table{rejected: map[string]Rejection{}}
-	for _, object := range oldestFirst {
-		if rejection := t.add(object.Name, &object.Spec, nodePorts); rejection != nil {
-			t.rejected[object.Name] = *rejection
-		}
-	}
-	builtIn := config.DefaultPool()
-	if !slices.ContainsFunc(objects, func(o *v1alpha1.HostPortPool) bool { return o.Name == builtIn.Name }) {
-		t.add(builtIn.Name, &builtIn.PoolSpec, nodePorts)
+	for _, object := range slices.SortedFunc(slices.Values(objects), olderFirst) {
+		t.add(object.Name, &object.Spec, nodePorts)
 	}
 	return t
 }
 
-func (t *Table) add(name string, spec *v1alpha1.PoolSpec, nodePorts portset.Set) *Rejection {
-	errs := append(v1alpha1.ValidateName(name, field.NewPath("metadata", "name")), spec.Validate(nodePorts, field.NewPath("spec"))...)
-	pool, err := parse(name, spec)
-	if len(errs) > 0 {
-		err = errs.ToAggregate()
-	}
+func olderFirst(a, b *v1alpha1.HostPortPool) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+}
+
+func (t *Table) add(name string, spec *v1alpha1.PoolSpec, nodePorts portset.Set) {
+	pool, err := Parse(name, spec, nodePorts)
 	if err != nil {
-		return &Rejection{v1alpha1.ReasonInvalid, err.Error()}
+		t.rejected[name] = Rejection{v1alpha1.ReasonInvalid, err.Error()}
+	} else if older := t.Containing(pool.Ports); older != nil {
+		t.rejected[name] = Rejection{v1alpha1.ReasonOverlaps, fmt.Sprintf("ports %s belong to the older pool %q: change the ports of either", older.Ports.Intersect(pool.Ports), older.Name)}
+	} else {
+		t.serving = append(t.serving, pool)
 	}
-	if older := t.overlapping(pool.Ports); older != nil {
-		return &Rejection{v1alpha1.ReasonOverlaps, fmt.Sprintf("ports %s belong to the older pool %q: change the ports of either", older.Ports.Intersect(pool.Ports), older.Name)}
+}
+
+// Parse checks one pool, alone and against the cluster's NodePort range.
+func Parse(name string, spec *v1alpha1.PoolSpec, nodePorts portset.Set) (*Pool, error) {
+	if errs := append(v1alpha1.ValidateName(name, field.NewPath("metadata", "name")), spec.Validate(nodePorts, field.NewPath("spec"))...); len(errs) > 0 {
+		return nil, errs.ToAggregate()
 	}
-	t.serving = append(t.serving, pool)
-	return nil
+	return parse(name, spec)
 }
 
 func parse(name string, spec *v1alpha1.PoolSpec) (*Pool, error) {

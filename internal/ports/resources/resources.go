@@ -14,7 +14,11 @@ const domain = ".hostports.dev/"
 
 // Names returns a pool's resources, one for each protocol, such as udp.hostports.dev/media.
 func Names(pool string) (names []v1.ResourceName) {
-	for _, protocol := range podports.AllProtocols.Names() {
+	return namesIn(pool, podports.AllProtocols)
+}
+
+func namesIn(pool string, protocols podports.Protocols) (names []v1.ResourceName) {
+	for _, protocol := range protocols.Names() {
 		names = append(names, v1.ResourceName(strings.ToLower(string(protocol))+domain+pool))
 	}
 	return names
@@ -28,6 +32,22 @@ func PoolOf(name v1.ResourceName) (pool string, ok bool) {
 
 // Counts is a number of ports for each resource.
 type Counts map[v1.ResourceName]int64
+
+// Add counts a block as all of its ports, in each of its protocols.
+func (c Counts) Add(pool string, protocols podports.Protocols, count int) {
+	for _, name := range namesIn(pool, protocols) {
+		c[name] += int64(count)
+	}
+}
+
+// Of returns the counts that stand for these requests.
+func Of(requests []podports.Request) Counts {
+	counts := Counts{}
+	for _, r := range requests {
+		counts.Add(r.Pool, r.Protocols, r.Count)
+	}
+	return counts
+}
 
 // In returns our resources in a list, or nil if it has none.
 func In(list v1.ResourceList) (counts Counts) {

@@ -1,6 +1,7 @@
 package services
 
 import (
+	"cmp"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -20,28 +21,29 @@ type Port struct {
 	Host, Container int32
 }
 
-// Ports returns the pod's requests, then the declared ports that they replace or are forwarded to, and last its
-// static ports. It also returns what the scheduler assigned for each request, or nil if it has no record that can be trusted.
-func Ports(pod *v1.Pod) (_ []Port, answers []podports.Assigned) {
+// Ports returns the pod's requests, then the declared ports that they replace or are forwarded to, and last its static ports.
+func Ports(pod *v1.Pod) []Port {
 	requests, _ := podports.Requests(pod) // a pod with a bad request is never given a port
-	answers, _ = podports.Answers(pod)
+	answers, _ := podports.Answers(pod)   // without a record that can be trusted, the ports have no numbers
 	var own, aliases []Port
 	for i, r := range requests {
 		port := Port{Name: r.Name, Protocols: r.Protocols, Request: r.Name, Container: int32(r.ContainerPort)}
 		if answers != nil {
-			if port.Host = int32(answers[i].Port); port.Container == 0 {
-				port.Container = port.Host
-			}
+			port.Host = int32(answers[i].Port)
+			port.Container = cmp.Or(port.Container, port.Host)
+		}
+		if r.Moves() {
+			port.Replaced = int32(r.OldPort)
 		}
 		own = append(own, port)
 		if port.Name = r.ContainerPortName; port.Name != "" {
 			aliases = append(aliases, port)
 		}
-		for _, replaced := range r.Replaced(pod) {
-			if port.Name = replaced.Name; pod.Spec.HostNetwork {
-				port.Replaced = replaced.ContainerPort
-			}
-			aliases = append(aliases, port)
+	}
+	for _, declared := range podports.Authored(pod) {
+		if r, offset := podports.Replacing(requests, declared.ContainerPort, podports.ProtocolOf(declared.Protocol)); r != nil {
+			first, _ := Find(own, r.Name, declared.Protocol)
+			aliases = append(aliases, first.later(declared.Name, int32(offset)))
 		}
 	}
 	for holding, declared := range podports.StaticDeclarations(pod) {
@@ -49,7 +51,18 @@ func Ports(pod *v1.Pod) (_ []Port, answers []podports.Assigned) {
 			aliases = append(aliases, Port{Name: declared.Name, Protocols: holding.Protocols, Host: declared.HostPort, Container: declared.ContainerPort})
 		}
 	}
-	return slices.Concat(own, aliases), answers
+	return slices.Concat(own, aliases)
+}
+
+// later returns the port at an offset in p's block, under another name.
+func (p Port) later(name string, offset int32) Port {
+	p.Name = name
+	for _, number := range [...]*int32{&p.Replaced, &p.Host, &p.Container} {
+		if *number != 0 {
+			*number += offset
+		}
+	}
+	return p
 }
 
 // Find returns the first of the ports that has this name and protocol.

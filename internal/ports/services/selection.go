@@ -4,7 +4,6 @@ package services
 import (
 	"errors"
 	"fmt"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -16,8 +15,8 @@ import (
 const (
 	// SelectorKey is the annotation with which a Service that has no selector publishes host ports.
 	SelectorKey = "hostports.dev/selector"
-	// MaxSelectorLen is the longest such annotation that is read, in bytes.
-	MaxSelectorLen = 4096
+	// MaxAnnotationLen is the longest annotation of ours that is read, in bytes.
+	MaxAnnotationLen = 4096
 )
 
 // Selection is the pods that a Service stands for, in its own namespace.
@@ -32,12 +31,7 @@ type Selection struct {
 
 // Select reads a Service's selector and its annotation.
 func Select(service *v1.Service) Selection {
-	var annotations []string
-	for key, value := range service.Annotations {
-		if strings.EqualFold(key, SelectorKey) {
-			annotations = append(annotations, strings.TrimSpace(value))
-		}
-	}
+	annotations := annotationsNamed(service, SelectorKey)
 	var s Selection
 	if len(service.Spec.Selector) > 0 && service.Spec.Type != v1.ServiceTypeExternalName {
 		s.Selector = labels.SelectorFromValidatedSet(service.Spec.Selector)
@@ -45,15 +39,15 @@ func Select(service *v1.Service) Selection {
 	switch {
 	case len(annotations) == 0:
 	case s.Selector != nil:
-		s.Err = errors.New("the Service also has spec.selector: remove one of the two")
+		s.Err = errors.New("the Service also has spec.selector: remove the annotation, or delete the Service and create it again without spec.selector")
 	case service.Spec.Type == v1.ServiceTypeExternalName:
 		s.Err = errors.New("a Service of type ExternalName has no endpoints: make it a headless one")
 	case len(annotations) > 1:
 		s.Err = errors.New("it is there twice, in different letter case: remove one")
 	case annotations[0] == "":
 		s.Err = errors.New("it is empty: write a label selector, such as app=game")
-	case len(annotations[0]) > MaxSelectorLen:
-		s.Err = fmt.Errorf("it has %d bytes and the limit is %d: shorten it", len(annotations[0]), MaxSelectorLen)
+	case len(annotations[0]) > MaxAnnotationLen:
+		s.Err = fmt.Errorf("it has %d bytes and the limit is %d: shorten it", len(annotations[0]), MaxAnnotationLen)
 	default:
 		selector, err := labels.Parse(annotations[0])
 		if err != nil {

@@ -3,58 +3,61 @@
 package metrics
 
 import (
+	"errors"
 	"sync"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
+
+	"hostports.dev/scheduler/internal/scheduler/mirror"
 )
 
-// Gauges that the monitor sets. Until its first report, and so in a standby, those
-// with labels have no series and the others are 0.
+// Gauges that only the leader sets. In a standby they have no series.
 var (
-	PoolSourceFailing  = gaugeVec("pool_source_failing", "1 if the last attempt to read the pools failed for this reason.", "profile", "reason")
-	PoolReady          = gaugeVec("pool_ready", "1 if the pool serves requests, 0 if it is invalid or overlaps an older one.", "profile", "pool")
-	PoolNodes          = gaugeVec("pool_nodes", "Nodes that offer the pool.", "profile", "pool")
-	PoolCapacity       = gaugeVec("pool_capacity_ports", "Ports of the pool that nodes offer, held or not, in each protocol.", "profile", "pool")
-	PoolUsed           = gaugeVec("pool_used_ports", "Offered ports of the pool that bound pods hold.", "profile", "pool", "protocol")
-	PoolExhaustedNodes = gaugeVec("pool_exhausted_nodes", "Nodes that offer the pool and have no free port in it.", "profile", "pool", "protocol")
-	WaitingPods        = gaugeVec("waiting_pods", "Unschedulable pods that wait for host ports.", "profile", "reason")
-	Clashes            = gauge("clashes", "Bound pods that hold a port which another pod on their node also holds.")
-	UnreadableRecords  = gauge("unreadable_records", "Bound pods whose assignment record is damaged or from a newer release.")
-	UnassignedPods     = gauge("unassigned_pods", "Bound pods that request host ports and were assigned none.")
-	StaleAddresses     = gauge("stale_address_pods", "Bound pods that were told an address which their node no longer has.")
+	poolSourceFailing = gaugeVec("pool_source_failing", "1 if the last attempt to read the pools failed for this reason.", "profile", "reason")
+	readFailing       = gaugeVec("read_failing", "1 if the last attempt to read the claims or the controller's EndpointSlices failed.", "resource")
+	WaitingPods       = gaugeVec("waiting_pods", "Unschedulable pods that wait for host ports.", "profile", "reason")
 )
-
-// PoolSummaryStale is set by the leader, and is 0 in a standby.
-var PoolSummaryStale = gauge("pool_summary_stale", "1 if the last attempt to bring the HostPortPoolSummary up to date failed.")
 
 // Metrics of the scheduling path.
 var (
 	Assignments    = counterVec("assignments_total", "Requests answered by a committed bind.", "profile", "pool")
 	Rollbacks      = counterVec("rollbacks_total", "Reservations given back because the pod was not bound.", "profile")
-	UnsettledBinds = gauge("unsettled_binds", "Binds that returned an error and whose outcome is still unknown. Their ports stay held.")
+	UnsettledBinds = metrics.NewGauge(&metrics.GaugeOpts{
+		Namespace: namespace, Name: "unsettled_binds", Help: "Binds that returned an error and whose outcome is still unknown. Their ports stay held.",
+	})
+	StaleEndpoints = metrics.NewCounter(&metrics.CounterOpts{
+		Namespace: namespace, Name: "stale_endpoints_deleted_total", Help: "EndpointSlices that the scheduler deleted because the controller had not.",
+	})
 )
 
 // Register adds the metrics to the registry that kube-scheduler serves. It may be called many times.
 var Register = sync.OnceFunc(func() {
-	legacyregistry.MustRegister(PoolSourceFailing, PoolReady, PoolNodes, PoolCapacity, PoolUsed, PoolExhaustedNodes, WaitingPods,
-		Clashes, UnreadableRecords, UnassignedPods, StaleAddresses, PoolSummaryStale, Assignments, Rollbacks, UnsettledBinds)
+	legacyregistry.MustRegister(poolSourceFailing, readFailing, WaitingPods, Assignments, Rollbacks, UnsettledBinds, StaleEndpoints)
 })
 
-// ForgetPool drops the series of a pool that was deleted.
-func ForgetPool(profile, pool string) {
-	labels := map[string]string{"profile": profile, "pool": pool}
-	for _, vec := range []*metrics.GaugeVec{PoolReady, PoolNodes, PoolCapacity, PoolUsed, PoolExhaustedNodes} {
-		vec.DeletePartialMatch(labels)
+// PoolsRead takes the outcome of an attempt to read a profile's pools.
+func PoolsRead(profile string, err error) {
+	noCRD, forbidden := errors.Is(err, mirror.ErrNotServed), apierrors.IsForbidden(err)
+	for reason, failing := range map[string]bool{"no_crd": noCRD, "forbidden": forbidden, "api_error": err != nil && !noCRD && !forbidden} {
+		poolSourceFailing.WithLabelValues(profile, reason).Set(oneIf(failing))
 	}
-	Assignments.Delete(labels)
+}
+
+// Read takes the outcome of an attempt to read another resource. To find that the cluster has none is no failure.
+func Read(resource string, err error) {
+	readFailing.WithLabelValues(resource).Set(oneIf(err != nil && !errors.Is(err, mirror.ErrNotServed)))
+}
+
+func oneIf(condition bool) float64 {
+	if condition {
+		return 1
+	}
+	return 0
 }
 
 const namespace = "hostports"
-
-func gauge(name, help string) *metrics.Gauge {
-	return metrics.NewGauge(&metrics.GaugeOpts{Namespace: namespace, Name: name, Help: help})
-}
 
 func gaugeVec(name, help string, labels ...string) *metrics.GaugeVec {
 	return metrics.NewGaugeVec(&metrics.GaugeOpts{Namespace: namespace, Name: name, Help: help}, labels)

@@ -2,8 +2,8 @@
 //
 // What bound pods hold is derived from the scheduler's own NodeInfo and cached by its
 // generation, because a ledger fed by an informer would race the scheduler's handlers.
-// Three things cannot be derived again: reservations, the first valid record of each
-// pod, and the history that ranks free ports.
+// Four things cannot be derived again: reservations, the first valid record of each pod,
+// the ports of pods that were deleted by force, and the history that ranks free ports.
 //
 // # Who writes what
 //
@@ -13,6 +13,7 @@
 //	Unreserve      that or a binding one      reservations, a node's view
 //	PodLeft        the pod handler            the same, a node's pod entries and history
 //	ClaimsChanged  the claims' handler        a node's view
+//	Linger         the pod informer           a node's lingering ports and view
 //	Prune          the node handler           the set of nodes
 //
 // Locks are taken in the order Cache.mu, node.mu, viewIndex.mu. What Begin writes is
@@ -23,8 +24,8 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -34,6 +35,7 @@ import (
 
 	"hostports.dev/scheduler/internal/ports/allocator"
 	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/pkg/apis/config"
 )
@@ -49,6 +51,8 @@ type Sources struct {
 	Demand func(*v1.Pod) *allocator.Demand
 	// Claims returns a node's claims. It may be nil. Call ClaimsChanged whenever its answer has changed.
 	Claims func(node string) []*claims.Claim
+	// Avoided returns ports that are given, on any node, only if nothing else fits. It may be nil.
+	Avoided func() []podports.Holding
 }
 
 // Cache serves all the profiles of one scheduler.
@@ -72,6 +76,9 @@ func New(sources Sources) *Cache {
 	if sources.Claims == nil {
 		sources.Claims = func(string) []*claims.Claim { return nil }
 	}
+	if sources.Avoided == nil {
+		sources.Avoided = func() []podports.Holding { return nil }
+	}
 	return &Cache{sources: sources, reservedOn: map[types.UID]*node{}}
 }
 
@@ -83,21 +90,20 @@ const stateKey fwk.StateKey = config.PluginName
 
 // Cycle is one attempt to schedule a pod with ports.
 type Cycle struct {
-	Demand *allocator.Demand
-	args   *config.HostPortsArgs
+	Demand    *allocator.Demand
+	namespace string
+	args      *config.HostPortsArgs
 	// Claim is the claim that has the pod's name, or nil.
 	Claim *claims.Claim
-	// Home is set if the pod asks to return to the claim's node. It says whether that node takes it.
-	Home func() *fwk.Status
-	// Steered is set once Filter has refused another node for the sake of the claim's.
-	Steered atomic.Bool
+	// Elsewhere is set if only the claim's node may take the pod, and is the refusal of all others.
+	Elsewhere *allocator.Refusal
+	// WhyMove is set if the pod would like the claim's node, and may take another.
+	WhyMove string
 
 	// Reserve sets the rest.
 	Node      string
 	Ports     []podports.Assigned
 	Addresses podports.Addresses
-	// WhyMoved is the message of Home, if Node is another.
-	WhyMoved string
 }
 
 // claimant returns the name of the pod's own claim, or the zero value.
@@ -118,16 +124,16 @@ func CycleOf(state fwk.CycleState) *Cycle {
 	return cycle
 }
 
-// Begin starts the cycle of a pod with this demand, in a profile with these arguments.
-func (c *Cache) Begin(state fwk.CycleState, demand *allocator.Demand, args *config.HostPortsArgs) *Cycle {
-	c.latest, c.latestState = &Cycle{Demand: demand, args: args}, state
+// Begin starts the cycle of a pod with this namespace and demand, in a profile with these arguments.
+func (c *Cache) Begin(state fwk.CycleState, namespace string, demand *allocator.Demand, args *config.HostPortsArgs) *Cycle {
+	c.latest, c.latestState = &Cycle{Demand: demand, namespace: namespace, args: args}, state
 	state.Write(stateKey, c.latest)
 	c.views.update()
 	return c.latest
 }
 
-// Current is CycleOf for Filter, which it serves without reading the state.
-func (c *Cache) Current(state fwk.CycleState) *Cycle {
+// current is CycleOf for Filter, which it serves without reading the state.
+func (c *Cache) current(state fwk.CycleState) *Cycle {
 	if state == c.latestState {
 		return c.latest
 	}
@@ -137,34 +143,48 @@ func (c *Cache) Current(state fwk.CycleState) *Cycle {
 // Fit returns nil if the cycle's demand fits beside the pods in info, nominees included, and beside other pods'
 // claims. A simulation changes a NodeInfo but not its generation, so it bypasses the cached views.
 func (c *Cache) Fit(state fwk.CycleState, info fwk.NodeInfo, simulated bool) (*allocator.Refusal, error) {
-	cycle := c.Current(state)
+	cycle := c.current(state)
 	if cycle == nil {
 		return nil, errors.New(config.PluginName + " has no state for the pod: its PreFilter did not run")
 	}
 	if cycle.Claim != nil && cycle.Claim.Node == info.Node().Name {
-		// The cached view counts the pod's own claim as taken.
-		return c.node(cycle.Claim.Node).claimantsView(info, cycle.claimant()).fit(cycle.Demand, c.nominees(outranked, info.GetPods())), nil
+		return c.fitAtHome(cycle, info), nil
+	}
+	if cycle.Elsewhere != nil {
+		return cycle.Elsewhere, nil
 	}
 	// A cached view has no nominees: adding one gives the copy a new generation.
 	if b := c.views.find(info.GetGeneration()); b != nil && !simulated {
 		if b.outline.HasRoomFor(cycle.Demand) {
 			return nil, nil
 		}
-		return b.view.fit(cycle.Demand, nil), nil
+		return b.view.fit(cycle, nil), nil
 	}
-	return c.fitByName(cycle.Demand, info, simulated), nil
+	return c.fitByName(cycle, info, simulated), nil
+}
+
+// fitAtHome is Fit for the node of the pod's own claim, which the cached view counts as taken. A pod that
+// waits for that node also waits for a kept number that its predecessor's process may not have let go of.
+func (c *Cache) fitAtHome(cycle *Cycle, info fwk.NodeInfo) *allocator.Refusal {
+	v := c.node(cycle.Claim.Node).claimantsView(info, cycle.claimant())
+	for _, kept := range cycle.Claim.Ports {
+		if cycle.Elsewhere != nil && (slices.ContainsFunc(v.lingering, kept.Holding().Overlaps) || v.Config.Listening.Set.Subtract(nodeconfig.WellKnown).Overlaps(kept.Range())) {
+			return &allocator.Refusal{Reason: allocator.AwaitsNode, Message: "node(s) may still have a process on the kept host port " + kept.Holding().String()}
+		}
+	}
+	return v.fit(cycle, c.nominees(outranked, info.GetPods()))
 }
 
 // fitByName is Fit for a NodeInfo whose generation is not in the view index.
-func (c *Cache) fitByName(demand *allocator.Demand, info fwk.NodeInfo, simulated bool) *allocator.Refusal {
+func (c *Cache) fitByName(cycle *Cycle, info fwk.NodeInfo, simulated bool) *allocator.Refusal {
 	n := c.node(info.Node().Name)
 	if v := n.view.Load(); v != nil && v.generation == info.GetGeneration() && !simulated {
-		return v.fit(demand, nil)
+		return v.fit(cycle, nil)
 	}
 	// Preemption and nomination pass copies with pods added or removed, which must not replace the node's view.
 	own, err := c.sources.NodeInfo(info.Node().Name)
 	current := err == nil && own.GetGeneration() == info.GetGeneration() && !simulated
-	return n.buildView(info, current).fit(demand, c.nominees(outranked, info.GetPods()))
+	return n.buildView(info, current).fit(cycle, c.nominees(outranked, info.GetPods()))
 }
 
 // ClaimsChanged drops a node's view. A claim is not part of the NodeInfo, so it changes no generation.

@@ -25,6 +25,7 @@ type node struct {
 	configVersion string
 	pods          []podEntry
 	reservations  []reservation // written under Cache.mu as well
+	lingering     []lingering
 	history       allocator.History
 	pruned        bool // a view that was cached now would never be removed
 }
@@ -33,16 +34,24 @@ type node struct {
 type view struct {
 	generation int64
 	allocator.Node
-	// away has the claims whose pods are not on the node. If there are any, unclaimed is the node without its claims.
+	// away has the claims whose pods are not on the node, and lingering the ports of pods that were deleted by force.
 	away      []*claims.Claim
-	unclaimed *allocator.Node
+	lingering []podports.Holding
+	// podsAlone is the node without its claims and lingering ports, if either of those lists has any.
+	podsAlone *allocator.Node
 }
 
-// fit names a claim in the refusal, if claims are all that is in the way.
-func (v *view) fit(demand *allocator.Demand, nominees []*allocator.Demand) *allocator.Refusal {
-	refusal := v.Fit(demand, nominees)
-	if refusal != nil && v.unclaimed != nil && v.unclaimed.Fit(demand, nominees) == nil {
-		return claims.Blame(refusal, demand, v.away)
+// fit says so in the refusal, if what is in the way is not a pod on the node.
+func (v *view) fit(cycle *Cycle, nominees []*allocator.Demand) *allocator.Refusal {
+	refusal := v.Fit(cycle.Demand, nominees)
+	if refusal == nil || v.podsAlone == nil || v.podsAlone.Fit(cycle.Demand, nominees) != nil {
+		return refusal
+	}
+	if words := claims.Blame(refusal, cycle.Demand, cycle.namespace, v.away); words != "" {
+		return refusal.Because(words)
+	}
+	if len(v.lingering) > 0 {
+		return refusal.Because("a pod that was deleted by force keeps its ports for its grace period")
 	}
 	return refusal
 }
@@ -98,7 +107,8 @@ func (n *node) podLeft(pod *v1.Pod) {
 // looks free between a pod's departure and the news of it, or when preemption tries out an eviction.
 func (n *node) newView(info fwk.NodeInfo, claimant types.NamespacedName) *view {
 	kept := n.cache.sources.Claims(info.Node().Name)
-	v := &view{generation: info.GetGeneration(), Node: n.read(info, "", claims.Holdings(kept, claimant))}
+	v := &view{generation: info.GetGeneration(), lingering: n.lingeringPorts()}
+	v.Node = n.read(info, "", append(claims.Holdings(kept, claimant), v.lingering...))
 	for _, c := range kept {
 		if c.NamespacedName != claimant && !slices.ContainsFunc(info.GetPods(), func(p fwk.PodInfo) bool {
 			pod := p.GetPod()
@@ -107,8 +117,8 @@ func (n *node) newView(info fwk.NodeInfo, claimant types.NamespacedName) *view {
 			v.away = append(v.away, c)
 		}
 	}
-	if len(v.away) > 0 {
-		v.unclaimed = new(n.read(info, "", nil))
+	if len(v.away)+len(v.lingering) > 0 {
+		v.podsAlone = new(n.read(info, "", nil))
 	}
 	return v
 }

@@ -52,11 +52,11 @@ func (c *Cache) Reserve(cycle *Cycle, pod *v1.Pod, nodeName string, nominated []
 		n.syncEntries(info.GetPods())
 		unseen = c.reconcile(n, info)
 	}
-	ports := n.read(info, pod.UID, append(unseen, claims.Holdings(c.sources.Claims(nodeName), cycle.claimant())...))
+	ports := n.read(info, pod.UID, slices.Concat(unseen, claims.Holdings(c.sources.Claims(nodeName), cycle.claimant()), n.lingeringPorts()))
 
 	// A gang's simulation showed that its members fit with certain ports, so each keeps its own if it can.
-	if cycle.Node != nodeName || slices.ContainsFunc(cycle.holdings(pod), func(h podports.Holding) bool { return !ports.IsFree(h) }) {
-		avoid := append(initPorts(info), n.history.Resting(c.sources.Clock.Now().Add(-cycle.args.ReuseDelay.Duration))...)
+	if cycle.Node != nodeName || slices.ContainsFunc(cycle.Holdings(pod), func(h podports.Holding) bool { return !ports.IsFree(h) }) {
+		avoid := slices.Concat(c.sources.Avoided(), initPorts(info), n.history.Resting(c.sources.Clock.Now().Add(-cycle.args.ReuseDelay.Duration)))
 		chosen, refusal := ports.Choose(cycle.Demand, nominees, &n.history, avoid)
 		if refusal != nil {
 			return refusal
@@ -66,12 +66,13 @@ func (c *Cache) Reserve(cycle *Cycle, pod *v1.Pod, nodeName string, nominated []
 	if !simulated {
 		n.history.Advance(cycle.Demand, cycle.Ports)
 	}
-	n.reservations = append(n.reservations, reservation{pod.UID, pod.ResourceVersion, cycle.holdings(pod), info.GetGeneration(), simulated})
+	n.reservations = append(n.reservations, reservation{pod.UID, pod.ResourceVersion, cycle.Holdings(pod), info.GetGeneration(), simulated})
 	c.reservedOn[pod.UID] = n
 	return nil
 }
 
-func (c *Cycle) holdings(pod *v1.Pod) []podports.Holding {
+// Holdings returns the ports that Reserve has given the pod, and its static ones.
+func (c *Cycle) Holdings(pod *v1.Pod) []podports.Holding {
 	return append(podports.ToHoldings(c.Ports), podports.Static(pod)...)
 }
 

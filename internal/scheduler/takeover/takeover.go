@@ -26,15 +26,27 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+
+	"hostports.dev/scheduler/internal/kube/client"
 )
 
 // Takeover is one process's succession to any that ran before it.
 type Takeover struct {
 	Client kubernetes.Interface
+	// API writes the HostPortLeader. It may be nil.
+	API *client.Client
 	// Profiles are the scheduler names whose pods a predecessor may be binding.
 	Profiles []string
 	// Lease is nil without leader election.
 	Lease *Lease
+}
+
+// Leader returns the function that a bind asks for this process's identity, or nil without leader election.
+func (t *Takeover) Leader() func() (string, error) {
+	if t == nil || t.Lease == nil {
+		return nil
+	}
+	return t.Lease.Holder
 }
 
 // NewFactory makes an informer factory that uses the given client.
@@ -58,11 +70,19 @@ type podInformer struct {
 func (p podInformer) Run(stop <-chan struct{}) { p.RunWithContext(wait.ContextForChannel(stop)) }
 
 func (p podInformer) RunWithContext(ctx context.Context) {
-	if p.Lease != nil && p.Lease.awaitTurn(ctx) != nil {
+	announced := make(chan struct{})
+	if p.Lease != nil && p.API != nil {
+		go p.keepAnnounced(ctx, announced)
+	} else {
+		close(announced)
+	}
+	if p.Lease != nil && p.Lease.awaitTurn(ctx) != nil || fence(ctx, p.Client, p.Profiles) != nil {
 		return
 	}
-	if fence(ctx, p.Client, p.Profiles) == nil {
+	select {
+	case <-announced:
 		p.SharedIndexInformer.RunWithContext(ctx)
+	case <-ctx.Done():
 	}
 }
 

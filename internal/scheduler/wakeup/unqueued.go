@@ -92,11 +92,12 @@ func (r *Rules) RolledBack(pod *v1.Pod, reserved []podports.Assigned) Concerns {
 	return func(waiting *v1.Pod) bool { return r.canUse(waiting, &freed) }
 }
 
-// ClaimEnded concerns the pods that can use a port which a claim has stopped keeping on a node.
-func (r *Rules) ClaimEnded(node string, kept []podports.Assigned) Concerns {
+// PortsFreed concerns the pods that can use a port which something other than a pod has stopped
+// keeping, such as a claim. node is empty if that was so on every node.
+func (r *Rules) PortsFreed(node string, ports []podports.Holding) Concerns {
 	if len(r.Nominees(node)) > 0 {
 		return podports.HasPorts // the nominee may now need less of another pool or protocol
 	}
-	freed := allocator.NewNode(nil, podports.ToHoldings(kept))
+	freed := allocator.NewNode(nil, ports)
 	return func(waiting *v1.Pod) bool { return r.canUse(waiting, &freed) }
 }

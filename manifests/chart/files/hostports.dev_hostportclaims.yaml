@@ -64,6 +64,11 @@ spec:
                 description: Node is the node that the pod was last bound to.
                 minLength: 1
                 type: string
+              nodeWait:
+                description: NodeWait is how long the pod waits for this node before
+                  it takes another. The default is ten minutes.
+                pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
+                type: string
               ports:
                 description: Ports are those of the pod's assigned ports that have
                   the option keep.
@@ -128,8 +133,8 @@ spec:
             description: ClaimStatus is what the controller last saw of the pod.
             properties:
               awaySince:
-                description: AwaySince is when the controller found no bound pod of
-                  this name. It is absent while there is one.
+                description: AwaySince is when the controller found the pod gone.
+                  It is absent while the pod exists, also if that waits for a node.
                 format: date-time
                 type: string
               ports:

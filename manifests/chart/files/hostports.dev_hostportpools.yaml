@@ -195,8 +195,8 @@ spec:
             - ports
             type: object
           status:
-            description: PoolStatus is the pool's use, as the leading scheduler last
-              saw it.
+            description: PoolStatus is the pool's use, as the controller last saw
+              it.
             properties:
               conditions:
                 description: Conditions has one entry, Ready.
@@ -268,8 +268,8 @@ spec:
                 format: int32
                 type: integer
               used:
-                description: Used is the number of ports that pods hold in any protocol,
-                  summed over those nodes.
+                description: Used is the number of ports that pods hold or claims
+                  keep in any protocol, summed over those nodes.
                 format: int64
                 type: integer
             type: object

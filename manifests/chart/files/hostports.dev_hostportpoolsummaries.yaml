@@ -18,9 +18,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: |-
-          HostPortPoolSummary says which HostPortPool has each port. The leading scheduler
-          writes it for the admission policy on static ports, which would otherwise run once
-          for every pool on every new pod. A cluster has one, named "cluster". Do not edit it.
+          HostPortPoolSummary says which pool has each port. The controller writes it for the admission
+          policy that refuses static ports inside a pool, which would otherwise run once for every
+          pool on every new pod. A cluster has at most one, named "cluster". Do not edit it.
 
           It is two short strings, because the API server takes it through JSON for every new pod.
         properties:
@@ -55,7 +55,7 @@ spec:
         - bitmap
         type: object
         x-kubernetes-validations:
-        - message: the only summary is named cluster, and the scheduler writes it
+        - message: the only summary is named cluster, and the controller writes it
           rule: self.metadata.name == 'cluster'
     served: true
     storage: true

@@ -52,7 +52,7 @@ type Pool struct {
 	v1alpha1.PoolSpec `json:",inline"`
 }
 
-// DefaultPool returns the pool that serves when none is defined. It is clear of
+// DefaultPool returns the pool that serves under PoolSource Config when none is listed. It is clear of
 // the default NodePort range and of Linux's ephemeral ports.
 func DefaultPool() Pool {
 	return Pool{Name: "default", PoolSpec: v1alpha1.PoolSpec{Ports: "20000-29999"}}

@@ -43,6 +43,11 @@ type ClaimSpec struct {
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:Pattern=`^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$`
 	TTL metav1.Duration `json:"ttl"`
+	// NodeWait is how long the pod waits for this node before it takes another. The default is ten minutes.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:Pattern=`^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$`
+	// +optional
+	NodeWait *metav1.Duration `json:"nodeWait,omitempty"`
 }
 
 // ClaimedPort is the answer that one request was given.
@@ -71,7 +76,7 @@ type ClaimStatus struct {
 	// Ports is spec.ports as text, for kubectl's table.
 	// +optional
 	Ports string `json:"ports,omitempty"`
-	// AwaySince is when the controller found no bound pod of this name. It is absent while there is one.
+	// AwaySince is when the controller found the pod gone. It is absent while the pod exists, also if that waits for a node.
 	// +optional
 	AwaySince *metav1.Time `json:"awaySince,omitempty"`
 }

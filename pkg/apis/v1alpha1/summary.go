@@ -5,15 +5,15 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // HostPortPoolSummaries names the resource.
 var HostPortPoolSummaries = SchemeGroupVersion.WithResource("hostportpoolsummaries")
 
-// HostPortPoolSummary says which HostPortPool has each port. The leading scheduler
-// writes it for the admission policy on static ports, which would otherwise run once
-// for every pool on every new pod. A cluster has one, named "cluster". Do not edit it.
+// HostPortPoolSummary says which pool has each port. The controller writes it for the admission
+// policy that refuses static ports inside a pool, which would otherwise run once for every
+// pool on every new pod. A cluster has at most one, named "cluster". Do not edit it.
 //
 // It is two short strings, because the API server takes it through JSON for every new pod.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:scope=Cluster
-// +kubebuilder:validation:XValidation:rule=`self.metadata.name == 'cluster'`,message="the only summary is named cluster, and the scheduler writes it"
+// +kubebuilder:validation:XValidation:rule=`self.metadata.name == 'cluster'`,message="the only summary is named cluster, and the controller writes it"
 type HostPortPoolSummary struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitempty"`

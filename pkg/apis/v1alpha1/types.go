@@ -18,7 +18,7 @@ var HostPortPools = SchemeGroupVersion.WithResource("hostportpools")
 
 // AddToScheme registers this package's kinds.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(SchemeGroupVersion, &HostPortPool{}, &HostPortPoolList{}, &HostPortPoolSummary{}, &HostPortClaim{}, &HostPortClaimList{})
+	scheme.AddKnownTypes(SchemeGroupVersion, &HostPortPool{}, &HostPortPoolList{}, &HostPortPoolSummary{}, &HostPortClaim{}, &HostPortClaimList{}, &HostPortLeader{})
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return nil
 }
@@ -76,12 +76,12 @@ type PoolSpec struct {
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 }
 
-// PoolStatus is the pool's use, as the leading scheduler last saw it.
+// PoolStatus is the pool's use, as the controller last saw it.
 type PoolStatus struct {
 	// Nodes is the number of nodes that offer the pool.
 	// +optional
 	Nodes int32 `json:"nodes"`
-	// Used is the number of ports that pods hold in any protocol, summed over those nodes.
+	// Used is the number of ports that pods hold or claims keep in any protocol, summed over those nodes.
 	// +optional
 	Used int64 `json:"used"`
 	// Free is the number of ports that are free in every protocol, summed over those nodes.

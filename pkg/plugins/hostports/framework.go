@@ -55,7 +55,8 @@ type signature struct {
 	// Invalid says why the requests do not go with the pod's declared ports or variables.
 	Invalid string
 	// Claimant is the pod's name, if it has a claim or may have one.
-	Claimant string
+	Claimant   string
+	HandedOver bool
 }
 
 // SignPod tells which pods this plugin treats alike. Without it, batching would
@@ -69,7 +70,8 @@ func (pl *HostPorts) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment
 	if err := cmp.Or(err, podports.CheckApplied(pod, requests)); err != nil {
 		s.Invalid = err.Error()
 	}
-	if claims.Wanted(requests) || pl.claims.Of(nameOf(pod)) != nil {
+	s.HandedOver = pod.Annotations[podports.HandedOverKey] != ""
+	if claims.Wanted(requests) > 0 || pl.profile.Claims.Of(claims.NameOf(pod)) != nil {
 		s.Claimant = pod.Name
 	}
 	return []fwk.SignFragment{{Key: "hostports.dev/ports", Value: s}}, nil

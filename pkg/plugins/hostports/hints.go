@@ -14,18 +14,20 @@ import (
 // EventsToRegister returns the events after which a refused pod may fit.
 //
 // It is also the first call after the profile is complete, and its error stops
-// the start, so it checks the profile and starts to follow the claims.
+// the start, so it checks the profile and starts to follow the cluster.
 func (pl *HostPorts) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, error) {
-	if err := errors.Join(pl.checkProfile(), pl.followClaims()); err != nil {
+	if err := errors.Join(pl.checkProfile(), pl.profile.Start()); err != nil {
 		return nil, err
 	}
-	podLeft := func(waiting, departed, _ *v1.Pod) (bool, string) { return pl.wakeup.PodLeft(waiting, departed) }
-	nodeAdded := func(waiting *v1.Pod, _, node *v1.Node) (bool, string) { return pl.wakeup.NodeAdded(waiting, node) }
+	podLeft := func(waiting, departed, _ *v1.Pod) (bool, string) { return pl.profile.Wakeup.PodLeft(waiting, departed) }
+	nodeAdded := func(waiting *v1.Pod, _, node *v1.Node) (bool, string) {
+		return pl.profile.Wakeup.NodeAdded(waiting, node)
+	}
 	return []fwk.ClusterEventWithHint{
 		{Event: fwk.ClusterEvent{Resource: assignedPod, ActionType: fwk.Delete}, QueueingHintFn: hint(podLeft)},
-		{Event: fwk.ClusterEvent{Resource: targetPod, ActionType: fwk.Update}, QueueingHintFn: hint(pl.wakeup.PodUpdated)},
+		{Event: fwk.ClusterEvent{Resource: targetPod, ActionType: fwk.Update}, QueueingHintFn: hint(pl.profile.Wakeup.PodUpdated)},
 		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.Add}, QueueingHintFn: hint(nodeAdded)},
-		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.UpdateNodeLabel | fwk.UpdateNodeAnnotation}, QueueingHintFn: hint(pl.wakeup.NodeUpdated)},
+		{Event: fwk.ClusterEvent{Resource: fwk.Node, ActionType: fwk.UpdateNodeLabel | fwk.UpdateNodeAnnotation}, QueueingHintFn: hint(pl.profile.Wakeup.NodeUpdated)},
 	}, nil
 }
 

@@ -25,11 +25,11 @@ func (pl *HostPorts) checkProfile() error {
 		set  schedulerconfig.PluginSet
 	}{{"preFilter", plugins.PreFilter}, {"filter", plugins.Filter}, {"reserve", plugins.Reserve}, {"bind", plugins.Bind}} {
 		if !slices.ContainsFunc(point.set.Enabled, func(p schedulerconfig.Plugin) bool { return p.Name == Name }) {
-			return fmt.Errorf("profile %q: plugins.%s does not run %s: %s", pl.profile, point.name, Name, profileFix)
+			return fmt.Errorf("profile %q: plugins.%s does not run %s: %s", pl.profile.SchedulerName, point.name, Name, profileFix)
 		}
 	}
 	if first := plugins.Bind.Enabled[0].Name; first != Name {
-		return fmt.Errorf("profile %q: plugins.bind runs %s first, which would bind pods without their ports: %s", pl.profile, first, profileFix)
+		return fmt.Errorf("profile %q: plugins.bind runs %s first, which would bind pods without their ports: %s", pl.profile.SchedulerName, first, profileFix)
 	}
 	for _, extender := range pl.handle.Extenders() {
 		if extender.IsBinder() {

@@ -19,10 +19,7 @@ func (pl *HostPorts) Reserve(ctx context.Context, state fwk.CycleState, pod *v1.
 	if cycle == nil {
 		return nil
 	}
-	if cycle.Home != nil && nodeName != cycle.Claim.Node {
-		cycle.WhyMoved = cycle.Home().Message() // which must not be asked for once this cycle has ended
-	}
-	if err := pl.ports.Reserve(cycle, pod, nodeName, pl.handle.NominatedPodsForNode(nodeName), isSimulation(state)); err != nil {
+	if err := pl.profile.Ports.Reserve(cycle, pod, nodeName, pl.handle.NominatedPodsForNode(nodeName), isSimulation(state)); err != nil {
 		// An error is retried after a backoff; a rejection would wait for an event.
 		return fwk.AsStatus(fmt.Errorf("reserving host ports on node %s: %w", nodeName, err))
 	}
@@ -37,10 +34,10 @@ func (pl *HostPorts) Unreserve(ctx context.Context, state fwk.CycleState, pod *v
 	if cycle == nil || cycle.Node == "" {
 		return
 	}
-	pl.ports.Unreserve(pod.UID)
+	pl.profile.Ports.Unreserve(pod.UID)
 	if !isSimulation(state) {
-		pl.wake(ctx, pl.handle, pl.wakeup.RolledBack(pod, cycle.Ports))
-		metrics.Rollbacks.WithLabelValues(pl.profile).Inc()
+		pl.profile.RolledBack(pod, cycle.Ports)
+		metrics.Rollbacks.WithLabelValues(pl.profile.SchedulerName).Inc()
 		klog.FromContext(ctx).V(2).Info("Rolled back host ports", "pod", klog.KObj(pod), "node", nodeName, "ports", cycle.Ports)
 	}
 }

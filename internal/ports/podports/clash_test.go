@@ -1,4 +1,4 @@
-package monitor
+package podports
 
 import (
 	"fmt"
@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"pgregory.net/rapid"
 
-	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/portset"
 	_ "hostports.dev/scheduler/test/seeded"
 )
@@ -21,11 +20,11 @@ func drawHolding(t *rapid.T) podHolding {
 	first, pod := rapid.IntRange(1, 3).Draw(t, "port"), rapid.SampledFrom(holders).Draw(t, "pod")
 	address := rapid.SampledFrom([]string{"", "", "::", "::1", "2001:db8::1", "192.0.2.1", "192.0.2.2"}).Draw(t, "address")
 	if address != "" {
-		protocol := rapid.SampledFrom([]podports.Protocols{podports.TCP, podports.UDP}).Draw(t, "protocol")
-		return podHolding{podports.Holding{Ports: portset.Span(first, 1), Protocols: protocol, Address: netip.MustParseAddr(address)}, pod}
+		protocol := rapid.SampledFrom([]Protocols{TCP, UDP}).Draw(t, "protocol")
+		return podHolding{Holding{Ports: portset.Span(first, 1), Protocols: protocol, Address: netip.MustParseAddr(address)}, pod}
 	}
-	protocols := podports.Protocols(rapid.IntRange(1, int(podports.AllProtocols)).Draw(t, "protocols"))
-	return podHolding{podports.Holding{Ports: portset.Span(first, rapid.IntRange(1, 3).Draw(t, "count")), Protocols: protocols}, pod}
+	protocols := Protocols(rapid.IntRange(1, int(AllProtocols)).Draw(t, "protocols"))
+	return podHolding{Holding{Ports: portset.Span(first, rapid.IntRange(1, 3).Draw(t, "count")), Protocols: protocols}, pod}
 }
 
 func TestClashesAreThoseOfAllPairs(t *testing.T) {
@@ -53,7 +52,7 @@ func BenchmarkClashScan(b *testing.B) {
 		b.Run(fmt.Sprint("addresses=", count), func(b *testing.B) {
 			held, address := make([]podHolding, count), netip.MustParseAddr("2001:db8::1")
 			for i := range held {
-				held[i] = podHolding{podports.Holding{Ports: portset.Span(80, 1), Protocols: podports.TCP, Address: address}, holders[i%2]}
+				held[i] = podHolding{Holding{Ports: portset.Span(80, 1), Protocols: TCP, Address: address}, holders[i%2]}
 				address = address.Next()
 			}
 			for b.Loop() {

@@ -1,16 +1,23 @@
-package monitor
+// Package waiting counts the pods that wait for host ports, for the metric hostports_waiting_pods. Scheduling never depends on it.
+package waiting
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"sync"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
@@ -19,11 +26,19 @@ import (
 	"hostports.dev/scheduler/pkg/apis/config"
 )
 
-// Waiting counts the unschedulable pods of one profile that wait for host ports. A pod does
+// period is the time between two counts.
+const period = 5 * time.Second
+
+// Counter counts the unschedulable pods of one profile that wait for host ports. A pod does
 // if a node that serves such pods has refused its ports, or if they fit on no node at all.
-type Waiting struct {
+type Counter struct {
+	Profile string
 	// Demand returns a pod's demand under the profile.
-	Demand  func(*v1.Pod) (*allocator.Demand, *allocator.Refusal)
+	Demand func(*v1.Pod) (*allocator.Demand, *allocator.Refusal)
+	Pods   podindex.Index
+	Nodes  listers.NodeLister
+	Claims func(node string) []*claims.Claim
+
 	refused sync.Map // pod UID -> allocator.Reason, or "" if no node that serves it refused
 }
 
@@ -33,7 +48,7 @@ var reasons = append(allocator.Reasons(), "")
 func isBetter(a, b allocator.Reason) bool { return slices.Index(reasons, a) < slices.Index(reasons, b) }
 
 // Note records why nodes refused a pod that no node took. cycle is nil if Filter did not run.
-func (w *Waiting) Note(pod *v1.Pod, cycle *portcache.Cycle, nodes []fwk.NodeInfo, statusOf func(node string) *fwk.Status) {
+func (w *Counter) Note(pod *v1.Pod, cycle *portcache.Cycle, nodes []fwk.NodeInfo, statusOf func(node string) *fwk.Status) {
 	var best allocator.Reason
 	for _, info := range nodes {
 		var refusal *allocator.Refusal
@@ -54,11 +69,24 @@ func serves(node *v1.Node, demand *allocator.Demand, reason allocator.Reason) bo
 	return reason != allocator.PoolNotOffered && reason != allocator.NoForwarding && reason != allocator.NoAddress
 }
 
-func (w *Waiting) report(profile string, pods podindex.Index, surveys map[string]*survey) {
+// Run counts until ctx ends. It starts once leading is true.
+func (w *Counter) Run(ctx context.Context, leading cache.InformerSynced) {
+	if cache.WaitForCacheSync(ctx.Done(), leading) {
+		// The first count waits too, so that it does not slow the first binds.
+		_ = wait.PollUntilContextCancel(ctx, period, false, func(context.Context) (bool, error) {
+			w.Count()
+			return false, nil
+		})
+	}
+}
+
+// Count sets the metric.
+func (w *Counter) Count() {
+	profile, read := w.Profile, map[string]*allocator.Node{}
 	// The notes are read before the pods, so a note without a pod is outdated.
 	notes := maps.Collect(w.refused.Range)
 	counts, alike := map[allocator.Reason]int{}, map[string]allocator.Reason{}
-	for _, pod := range pods.Unbound() {
+	for _, pod := range w.Pods.Unbound() {
 		reason, _ := notes[pod.UID].(allocator.Reason)
 		delete(notes, pod.UID)
 		if pod.Spec.SchedulerName != profile || !slices.ContainsFunc(pod.Status.Conditions, isUnschedulable) {
@@ -67,7 +95,7 @@ func (w *Waiting) report(profile string, pods podindex.Index, surveys map[string
 		if reason == "" {
 			key := fmt.Sprintf("%s %t %q %v", pod.Namespace, pod.Spec.HostNetwork, podports.RequestAnnotations(pod), podports.Static(pod))
 			if _, tried := alike[key]; !tried {
-				alike[key] = w.tryAllNodes(pod, surveys)
+				alike[key] = w.tryAllNodes(pod, read)
 			}
 			reason = alike[key]
 		}
@@ -85,14 +113,18 @@ func isUnschedulable(c v1.PodCondition) bool {
 	return c.Type == v1.PodScheduled && c.Reason == v1.PodReasonUnschedulable
 }
 
-// tryAllNodes returns why the pod's ports fit on no node, or "" if they fit on one.
-func (w *Waiting) tryAllNodes(pod *v1.Pod, surveys map[string]*survey) (best allocator.Reason) {
+// tryAllNodes returns why the pod's ports fit on no node, or "" if they fit on one. read has the nodes that this count has read already.
+func (w *Counter) tryAllNodes(pod *v1.Pod, read map[string]*allocator.Node) (best allocator.Reason) {
 	demand, refusal := w.Demand(pod)
 	if refusal != nil {
 		return refusal.Reason
 	}
-	for _, node := range surveys {
-		if refusal = node.Fit(demand, nil); refusal == nil {
+	nodes, _ := w.Nodes.List(labels.Everything()) // a cache cannot fail
+	for _, node := range nodes {
+		if read[node.Name] == nil {
+			read[node.Name] = new(claims.NodeOf(nodeconfig.New(node), w.Pods.OnNode(node.Name), w.Claims(node.Name)))
+		}
+		if refusal = read[node.Name].Fit(demand, nil); refusal == nil {
 			return ""
 		} else if isBetter(refusal.Reason, best) {
 			best = refusal.Reason

@@ -1,0 +1,158 @@
+package admission
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
+)
+
+// Mistakes returns a sentence for each thing that leaves a stored pod without the port that its author meant, although the pod is valid.
+func Mistakes(pod *v1.Pod) []string {
+	requests, _ := podports.Requests(pod) // a bad request keeps the pod waiting, with its own message
+	return mistakesIn(pod, requests)
+}
+
+func mistakesIn(pod *v1.Pod, requests []podports.Request) []string {
+	found := []string{misspelt(&pod.ObjectMeta), unrequested(pod)}
+	if len(requests) > 0 {
+		found = append(found, fixedPort(pod, requests), namesake(pod, requests), strayProbe(pod), strayScrape(pod, requests), unexpanded(pod, requests))
+	}
+	return withoutEmpty(found)
+}
+
+func withoutEmpty(sentences []string) []string {
+	return slices.DeleteFunc(sentences, func(s string) bool { return s == "" })
+}
+
+var (
+	likeRequestKey   = regexp.MustCompile(`(?i)^req[a-z]*[.-]host|host-?ports?[.a-z]*/req`)
+	likeOurKey       = regexp.MustCompile(`(?i)host-?ports?[./]`)
+	likeRequestValue = regexp.MustCompile(`(?i)^\s*([-0-9a-z]+/)?(tcp|udp|sctp)\s*($|[,+])`)
+)
+
+func misspelt(meta *metav1.ObjectMeta) string {
+	var keys []string
+	look := func(entries map[string]string, isRight func(key string) bool) {
+		for key, value := range entries {
+			// The first test spares nearly every key the regular expressions.
+			if strings.Contains(strings.ToLower(key), "host") && !isRight(key) &&
+				(likeRequestKey.MatchString(key) || likeOurKey.MatchString(key) && likeRequestValue.MatchString(value)) {
+				keys = append(keys, key)
+			}
+		}
+	}
+	look(meta.Annotations, func(key string) bool {
+		return podports.IsRequestKey(key) || podports.IsAssignedKey(key) || strings.HasPrefix(key, podports.EnvPrefix)
+	})
+	look(meta.Labels, func(string) bool { return false })
+	if len(keys) == 0 {
+		return ""
+	}
+	return slices.Min(keys) + " asks for no host port: write it as the annotation " + podports.RequestPrefix + "NAME"
+}
+
+func unrequested(pod *v1.Pod) string {
+	for c := range allContainers(pod) {
+		for _, variable := range c.Env {
+			if name := podports.RequestAnswered(podports.AnnotationRead(variable)); name != "" && !metav1.HasAnnotation(pod.ObjectMeta, podports.RequestPrefix+name) {
+				return fmt.Sprintf("a variable reads the port %s, which the pod does not request, so it will be empty: add the annotation %s%[1]s, or give kubectl debug the flag --keep-annotations",
+					name, podports.RequestPrefix)
+			}
+		}
+	}
+	return ""
+}
+
+// fixedPort passes over a hostPort on the pod network that has nothing to do with any request.
+func fixedPort(pod *v1.Pod, requests []podports.Request) string {
+	for _, port := range podports.Declared(pod) {
+		related := slices.ContainsFunc(requests, func(r podports.Request) bool {
+			return r.Name == port.Name || r.ContainerPort != 0 && r.ContainerPort <= int(port.ContainerPort) && int(port.ContainerPort) < r.ContainerPort+r.Count
+		})
+		if port.HostPort != 0 && (pod.Spec.HostNetwork || related) {
+			return fmt.Sprintf("container port %d is a fixed host port, so a node can run only one such pod despite its requests: add replaces=%[1]d to a request, "+
+				"raise the count of a request that replaces the port before it, or remove the port", port.ContainerPort)
+		}
+	}
+	return ""
+}
+
+// namesake finds a request that is named after a declared port, and yet is not forwarded to it.
+// Nothing is forwarded on the host network, and a port with a hostPort is left to fixedPort.
+func namesake(pod *v1.Pod, requests []podports.Request) string {
+	if pod.Spec.HostNetwork {
+		return ""
+	}
+	for _, port := range podports.Declared(pod) {
+		if port.HostPort == 0 && slices.ContainsFunc(requests, func(r podports.Request) bool {
+			return r.Name == port.Name && r.ContainerPort == 0 && r.Protocols&podports.ProtocolOf(port.Protocol) != 0
+		}) {
+			return fmt.Sprintf("the request %s is forwarded to its assigned number in the pod, and not to the declared port of that name: start its value with %[1]s/, or remove the port", port.Name)
+		}
+	}
+	return ""
+}
+
+// strayProbe finds a probe or hook whose port the kubelet cannot find, or that all of a node's replicas would share.
+func strayProbe(pod *v1.Pod) string {
+	declared := declaredNumbers(pod)
+	for c := range podports.Lifelong(pod) {
+		for _, h := range handlersOf(c) {
+			host, port, connects := h.address()
+			switch number, found := lookUp(c, port); {
+			case !connects:
+			case !found:
+				return fmt.Sprintf("container %s has a probe or hook on port %s that can never reach it: write the name of a request, or of a port that the container declares", c.Name, &port)
+			case pod.Spec.HostNetwork && !declared[number] && slices.Contains([]string{"", "localhost", "127.0.0.1", "::1"}, host):
+				return fmt.Sprintf("container %s has a probe or hook on the node's port %d, which all replicas on a node share: add replaces=%[2]d to the request that takes its place", c.Name, number)
+			}
+		}
+	}
+	return ""
+}
+
+func strayScrape(pod *v1.Pod, requests []podports.Request) string {
+	number, ok := portset.ParsePort(pod.Annotations[podports.ScrapePortKey])
+	if followed, _ := podports.Scraped(pod, requests); !ok || !pod.Spec.HostNetwork || followed != nil || declaredNumbers(pod)[int32(number)] {
+		return ""
+	}
+	return fmt.Sprintf("annotation %s gives the node's port %d, which all replicas on a node share: add replaces=%[2]d to the request that takes its place", podports.ScrapePortKey, number)
+}
+
+func declaredNumbers(pod *v1.Pod) map[int32]bool {
+	numbers := map[int32]bool{}
+	for _, port := range podports.Declared(pod) {
+		numbers[port.ContainerPort] = true
+	}
+	return numbers
+}
+
+var variableReference = regexp.MustCompile(`\$\(([-._A-Za-z0-9]+)\)`)
+
+// unexpanded finds a probe's reference to a variable of ours. There the kubelet knows only the variables with a literal value.
+func unexpanded(pod *v1.Pod, requests []podports.Request) string {
+	isOurs := func(name string) bool {
+		return strings.HasPrefix(name, podports.VariablePrefix) || reference.MatchString(pod.Annotations[podports.EnvPrefix+name]) ||
+			slices.ContainsFunc(requests, func(r podports.Request) bool { return r.Env == name })
+	}
+	for c := range podports.Lifelong(pod) {
+		for _, h := range handlersOf(c) {
+			if h.probe == nil || h.probe.Exec == nil {
+				continue
+			}
+			for _, match := range variableReference.FindAllStringSubmatch(strings.ReplaceAll(strings.Join(h.probe.Exec.Command, " "), "$$", ""), -1) {
+				if isOurs(match[1]) {
+					return fmt.Sprintf("container %s has a probe with %s, which the kubelet cannot expand there: run the command with sh -c, and write the variable without brackets", c.Name, match[0])
+				}
+			}
+		}
+	}
+	return ""
+}

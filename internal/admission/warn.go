@@ -1,0 +1,60 @@
+package admission
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"hostports.dev/scheduler/internal/ports/podports"
+)
+
+// warn takes a pod that has been mutated.
+func (r Rules) warn(pod *v1.Pod, requests []podports.Request) []string {
+	warnings := mistakesIn(pod, requests)
+	if obstacles := r.obstacles(pod, requests); len(obstacles) > 0 {
+		warnings = append(warnings, "the pod will stay Pending, because "+strings.Join(obstacles, "; and because "))
+	}
+	if pod.Annotations[RewrittenKey] != "" {
+		warnings = append(warnings, "admission has rewritten the pod's schedulerName, or a port, probe, variable, mount, affinity or its readinessGates, so applying this file "+
+			`a second time will be forbidden: leave out "schedulerName: default-scheduler", or use kubectl create or a Deployment`)
+	}
+	return warnings
+}
+
+// obstacles returns all that the cluster lacks for the pod, whereas the scheduler reports one thing at a
+// time. They are no reason to refuse the pod, because the same manifest may go on to supply them.
+func (r Rules) obstacles(pod *v1.Pod, requests []podports.Request) (found []string) {
+	for _, request := range requests {
+		if obstacle := r.obstacleIn(request.Pool); obstacle != "" && !slices.Contains(found, obstacle) {
+			found = append(found, obstacle)
+		}
+	}
+	if len(requests) == 0 || pod.Spec.HostNetwork {
+		return found
+	}
+	if r.Namespace != nil && !podports.AllowsForwarding(r.Namespace.Labels) {
+		found = append(found, "on the pod network its namespace needs the label "+podports.AllowForwardingLabel+"=true")
+	}
+	if r.NoAgent {
+		found = append(found, "no node forwards ports to the pod network: set the chart's agent.enabled, or give the pod hostNetwork")
+	}
+	return found
+}
+
+func (r Rules) obstacleIn(name string) string {
+	if r.Pools == nil {
+		return ""
+	}
+	rejection, rejected := r.Pools.Rejected(name)
+	switch pool := r.Pools.Get(name); {
+	case rejected:
+		return fmt.Sprintf("the pool %q does not serve (%s)", name, rejection.Reason)
+	case pool == nil:
+		return fmt.Sprintf("there is no pool %q: set pool=NAME to one that exists, or have it created", name)
+	case r.Namespace != nil && !pool.SelectsNamespace(r.Namespace.Labels):
+		return fmt.Sprintf("the pool %q is closed to its namespace: use another pool, or match its namespaceSelector", name)
+	}
+	return ""
+}

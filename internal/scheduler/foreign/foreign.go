@@ -1,0 +1,102 @@
+// Package foreign keeps track of the static host ports of pods that other schedulers place. Those schedulers cannot see
+// assigned ports, so ours stays out of their way: it assigns no number that such a pod is waiting with, and prefers
+// not to assign one that such a pod holds anywhere, since its DaemonSet or its next replica will want that too.
+package foreign
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
+
+	"hostports.dev/scheduler/internal/ports/podports"
+)
+
+// settleTime is how long a pod that has been bound still counts as waiting. The scheduler's
+// cache hears of the bind on its own, and may be later than this package.
+const settleTime = time.Second
+
+// Ports counts the pods that declare each port.
+type Ports struct {
+	// IsOurs reports whether a schedulerName is that of a profile with the plugin.
+	IsOurs func(schedulerName string) bool
+	// Released is called with ports that a pod has stopped waiting with.
+	Released func([]podports.Holding)
+	Clock    clock.WithDelayedExecution
+
+	waiting, declared counter
+}
+
+// Withheld returns the ports of the pods that have no node yet. The caller must not change the slice.
+func (p *Ports) Withheld() []podports.Holding { return p.waiting.list() }
+
+// Avoided returns the ports of all such pods. The caller must not change the slice.
+func (p *Ports) Avoided() []podports.Holding { return p.declared.list() }
+
+// PodChanged takes every event of the pod informer, from its first list on.
+func (p *Ports) PodChanged(before, after *v1.Pod) {
+	if before != nil && after != nil && before.UID == after.UID && before.Spec.NodeName == after.Spec.NodeName {
+		return
+	}
+	added, removed := p.portsOf(after), p.portsOf(before)
+	p.declared.add(added, +1)
+	p.declared.add(removed, -1)
+	if len(added) > 0 && p.waits(after) {
+		p.waiting.add(added, +1)
+	}
+	if len(removed) > 0 && p.waits(before) {
+		p.Clock.AfterFunc(settleTime, func() {
+			p.waiting.add(removed, -1)
+			p.Released(removed)
+		})
+	}
+}
+
+func (p *Ports) waits(pod *v1.Pod) bool {
+	return pod.Spec.NodeName == "" && !p.IsOurs(pod.Spec.SchedulerName)
+}
+
+func (p *Ports) portsOf(pod *v1.Pod) (ports []podports.Holding) {
+	if pod == nil || p.IsOurs(pod.Spec.SchedulerName) && pod.Annotations[podports.HandedOverKey] == "" {
+		return nil
+	}
+	for _, h := range podports.Static(pod) {
+		ports = append(ports, podports.Holding{Ports: h.Ports, Protocols: h.Protocols}) // an assigned port is on every address
+	}
+	return ports
+}
+
+type counter struct {
+	mu     sync.Mutex
+	counts map[podports.Holding]int
+	listed []podports.Holding // nil when it is outdated
+}
+
+func (c *counter) add(ports []podports.Holding, n int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.counts == nil {
+		c.counts = map[podports.Holding]int{}
+	}
+	for _, port := range ports {
+		before := c.counts[port]
+		if c.counts[port] += n; before+n <= 0 {
+			delete(c.counts, port)
+		}
+		if before == 0 || before+n == 0 {
+			c.listed = nil
+		}
+	}
+}
+
+func (c *counter) list() []podports.Holding {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.listed == nil {
+		c.listed = slices.Collect(maps.Keys(c.counts))
+	}
+	return c.listed
+}

@@ -1,101 +1,145 @@
-// Package loop runs the controller's work queues, and owns their metrics.
+// Package loop registers the controller's reconcilers with controller-runtime, and gives them their metrics.
 package loop
 
 import (
 	"context"
-	"sync"
+	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
-	"k8s.io/klog/v2"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"hostports.dev/scheduler/pkg/apis/config"
 )
 
-// Metrics adds the controller's metrics to its registry.
-type Metrics struct {
-	factory promauto.Factory
-	// CacheFailed counts a list or watch that failed. A cache that was once filled gives no other sign of going stale.
-	CacheFailed func()
+// Env is what the loops share. A unit test fills in the fields that its reconciler uses.
+type Env struct {
+	Manager manager.Manager
+	// Client reads from the cache that the package view describes. What it returns must be copied before it is changed.
+	Client client.Client
+	// Live reads from the API server.
+	Live    client.Reader
+	Clock   clock.WithTicker
+	Events  record.EventRecorder
+	Metrics Metrics
+	// Namespace is the controller's own.
+	Namespace     string
+	SchedulerName string
+	Args          *config.HostPortsArgs
+	// Claims says whether the installation has HostPortClaim objects.
+	Claims bool
 }
 
-// NewMetrics returns metrics that are served from registry.
-func NewMetrics(registry prometheus.Registerer) Metrics {
-	m := Metrics{factory: promauto.With(prometheus.WrapRegistererWithPrefix("hostports_controller_", registry))}
-	m.CacheFailed = m.errors("caches").Inc
-	return m
-}
-
-func (m Metrics) errors(loop string) prometheus.Counter {
-	return m.Counter("sync_errors_total", "Attempts that failed, other than through an outdated cache.", prometheus.Labels{"loop": loop})
-}
-
-// Gauge adds a gauge that is read at each scrape.
-func (m Metrics) Gauge(name, help string, labels prometheus.Labels, read func() int) {
-	m.factory.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, func() float64 { return float64(read()) })
-}
-
-// Counter adds a counter.
-func (m Metrics) Counter(name, help string, labels prometheus.Labels) prometheus.Counter {
-	return m.factory.NewCounter(prometheus.CounterOpts{Name: name, Help: help, ConstLabels: labels})
-}
-
-// Loop brings each key that is added to it up to date, and retries until that succeeds.
+// Loop brings each key that its sources give up to date, and retries until that succeeds.
 type Loop[K comparable] struct {
+	Name      string
+	Reconcile reconcile.TypedFunc[K]
+	Sources   []source.TypedSource[K]
+	// Workers is 1 if it is left out. One key is never reconciled twice at once.
+	Workers int
+	// Order decides which key is next. Without one, the keys are taken as they came.
+	Order workqueue.Queue[K]
+	// EveryReplica also runs the loop in the replicas that do not lead.
+	EveryReplica bool
+}
+
+// Add registers a loop. It starts once its sources have synced, however long that takes, so a missing CRD or right stops no other.
+func Add[K comparable](env Env, l Loop[K]) error {
+	queue := &watchedQueue[K]{TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueueWithConfig(backoff[K](), workqueue.TypedRateLimitingQueueConfig[K]{
+		DelayingQueue: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{
+			Clock: env.Clock, Queue: workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Queue: l.Order}),
+		}),
+	})}
+	labels := prometheus.Labels{"loop": l.Name}
+	env.Metrics.Gauge("queue_depth", "Items that wait to be brought up to date.", labels, queue.Len)
+	if !l.EveryReplica {
+		env.Metrics.Gauge("working", "1 if this replica leads, and the loop has filled its caches.", labels, func() int { return int(queue.working.Load()) })
+	}
+	c, err := controller.NewTyped(l.Name, env.Manager, controller.TypedOptions[K]{
+		Reconciler:              counted(l.Reconcile, env.Metrics.Counter("syncs_total", "Attempts to bring one item up to date.", labels), env.Metrics.Errors(l.Name)),
+		MaxConcurrentReconciles: l.Workers,
+		NeedLeaderElection:      new(!l.EveryReplica),
+		CacheSyncTimeout:        math.MaxInt64,
+		NewQueue:                func(string, workqueue.TypedRateLimiter[K]) workqueue.TypedRateLimitingInterface[K] { return queue },
+	})
+	for _, s := range l.Sources {
+		if err == nil {
+			err = c.Watch(s)
+		}
+	}
+	return err
+}
+
+func backoff[K comparable]() workqueue.TypedRateLimiter[K] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[K](10*time.Millisecond, 30*time.Second)
+}
+
+// watchedQueue notes when a worker first asks for a key, which it does once the loop's sources have synced.
+type watchedQueue[K comparable] struct {
 	workqueue.TypedRateLimitingInterface[K]
-	name          string
-	sync          func(context.Context, K) error
-	syncs, errors prometheus.Counter
+	working atomic.Int32
 }
 
-// New returns a loop that has not started. sync never runs twice at once for one key.
-func New[K comparable](name string, metrics Metrics, sync func(context.Context, K) error) *Loop[K] {
-	labels := prometheus.Labels{"loop": name}
-	l := &Loop[K]{
-		TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[K](10*time.Millisecond, 30*time.Second)),
-		name:                       name,
-		sync:                       sync,
-		syncs:                      metrics.Counter("syncs_total", "Attempts to bring one item up to date.", labels),
-		errors:                     metrics.errors(name),
-	}
-	metrics.Gauge("queue_depth", "Items that wait to be brought up to date.", labels, l.Len)
-	return l
-}
-
-// Run works with so many goroutines until ctx ends.
-func (l *Loop[K]) Run(ctx context.Context, workers int) {
-	var group sync.WaitGroup
-	defer context.AfterFunc(ctx, l.ShutDown)()
-	for range workers {
-		group.Go(func() {
-			for key, stop := l.Get(); !stop && ctx.Err() == nil; key, stop = l.Get() {
-				l.work(ctx, key)
-			}
-		})
-	}
-	group.Wait()
+func (q *watchedQueue[K]) Get() (key K, shutdown bool) {
+	q.working.Store(1)
+	return q.TypedRateLimitingInterface.Get()
 }
 
 // lagRetries is how often a write may lose to an outdated cache, over about five seconds, before that counts as an error.
 const lagRetries = 9
 
-func (l *Loop[K]) work(ctx context.Context, key K) {
-	defer l.Done(key)
-	l.syncs.Inc()
-	err := l.sync(ctx, key)
-	if err == nil || ctx.Err() != nil {
-		l.Forget(key)
-		return
+func counted[K comparable](next reconcile.TypedFunc[K], syncs, failures prometheus.Counter) reconcile.TypedFunc[K] {
+	lags := backoff[K]()
+	return func(ctx context.Context, key K) (reconcile.Result, error) {
+		syncs.Inc()
+		result, err := next(ctx, key)
+		switch {
+		case err == nil || ctx.Err() != nil:
+			lags.Forget(key)
+			return result, nil
+		case IsLag(err) && lags.NumRequeues(key) < lagRetries:
+			return reconcile.Result{RequeueAfter: lags.When(key)}, nil
+		}
+		failures.Inc()
+		return reconcile.Result{}, err
 	}
-	if !IsLag(err) || l.NumRequeues(key) >= lagRetries {
-		l.errors.Inc()
-		klog.FromContext(ctx).Error(err, "Could not bring an item up to date", "loop", l.name, "item", key)
-	}
-	l.AddRateLimited(key)
 }
 
 // IsLag reports whether a write may have failed only because the cache had not yet shown an earlier one.
 func IsLag(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) || apierrors.IsNotFound(err)
+}
+
+// Queue is where a source puts keys.
+type Queue[K comparable] = workqueue.TypedRateLimitingInterface[K]
+
+// Watch returns a source that calls changed for each event on objects of one kind. before is nil for an addition, and after for a deletion.
+func Watch[T client.Object, K comparable](env Env, kind T, changed func(ctx context.Context, before, after T, q Queue[K])) source.TypedSource[K] {
+	var none T
+	return source.TypedKind(env.Manager.GetCache(), kind, handler.TypedFuncs[T, K]{
+		CreateFunc: func(ctx context.Context, e event.TypedCreateEvent[T], q Queue[K]) { changed(ctx, none, e.Object, q) },
+		UpdateFunc: func(ctx context.Context, e event.TypedUpdateEvent[T], q Queue[K]) {
+			changed(ctx, e.ObjectOld, e.ObjectNew, q)
+		},
+		DeleteFunc: func(ctx context.Context, e event.TypedDeleteEvent[T], q Queue[K]) { changed(ctx, e.Object, none, q) },
+	})
+}
+
+// Once returns a source that gives one key when the loop starts.
+func Once[K comparable](key K) source.TypedSource[K] {
+	return source.TypedFunc[K](func(_ context.Context, q Queue[K]) error {
+		q.Add(key)
+		return nil
+	})
 }

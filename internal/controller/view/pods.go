@@ -1,123 +1,104 @@
 package view
 
 import (
-	"context"
 	"slices"
+	"strconv"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/watch"
-	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"hostports.dev/scheduler/internal/admission"
+	"hostports.dev/scheduler/internal/kube/forwarding"
 	"hostports.dev/scheduler/internal/ports/podports"
-	"hostports.dev/scheduler/internal/ports/resources"
-	"hostports.dev/scheduler/internal/ports/services"
 )
 
-// ByNode is the index of pods by their node, which is "" for those that have none.
-const ByNode = "node"
+// mistakesKey exists only in the cache, and is no valid key, so no real pod has it. It keeps what can be told only from the whole pod.
+const mistakesKey = " mistakes"
 
-// Pod is a summary of a pod that has not finished.
-type Pod struct {
-	metav1.ObjectMeta
-	Node, Hostname, Subdomain string
-	IPs                       []v1.PodIP
-	Ready, HasRequests        bool
-	Ports                     []services.Port
-	// Declared has the names that Kubernetes' own controller can resolve.
-	Declared []DeclaredPort
-	// Kept has the assigned ports that have the option keep. If there are any, OwnerReferences has the pod's controller.
-	Kept    []podports.Assigned
-	Counted resources.Counts
+// Mistakes returns what admission.Mistakes said of a cached pod before it was shrunk.
+func Mistakes(pod *v1.Pod) []string {
+	return strings.FieldsFunc(pod.Annotations[mistakesKey], func(r rune) bool { return r == 0 })
 }
 
-// DeclaredPort is a named container port.
-type DeclaredPort struct {
-	Name     string
-	Protocol v1.Protocol
+// IsAgent reports whether the pod is a node's agent.
+func IsAgent(pod *v1.Pod) bool {
+	return pod.Spec.HostNetwork && pod.Spec.ServiceAccountName == forwarding.AgentName
 }
 
-// DeclaredPorts returns the pod's named container ports.
-func DeclaredPorts(pod *v1.Pod) (ports []DeclaredPort) {
-	for _, port := range podports.Declared(pod) {
-		if port.Name != "" {
-			ports = append(ports, DeclaredPort{port.Name, port.Protocol})
-		}
-	}
-	return ports
-}
-
-func summarizePod(pod *v1.Pod) *Pod {
-	p := &Pod{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, ResourceVersion: pod.ResourceVersion, Labels: pod.Labels,
-			CreationTimestamp: pod.CreationTimestamp, DeletionTimestamp: pod.DeletionTimestamp,
+// ShrinkPod returns the pod as the cache holds it, which is all that the rules in internal/ports read.
+func ShrinkPod(pod *v1.Pod) *v1.Pod {
+	small := &v1.Pod{
+		ObjectMeta: shrinkMeta(&pod.ObjectMeta),
+		Spec: v1.PodSpec{
+			NodeName: pod.Spec.NodeName, SchedulerName: pod.Spec.SchedulerName, HostNetwork: pod.Spec.HostNetwork,
+			Hostname: pod.Spec.Hostname, Subdomain: pod.Spec.Subdomain,
+			Containers: shrinkContainers(pod.Spec.Containers), InitContainers: shrinkContainers(pod.Spec.InitContainers),
 		},
-		Node: pod.Spec.NodeName, Hostname: pod.Spec.Hostname, Subdomain: pod.Spec.Subdomain, IPs: pod.Status.PodIPs,
-		Ready:       slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue }),
-		HasRequests: podports.HasRequests(pod), Declared: DeclaredPorts(pod), Counted: resources.Requested(pod),
+		Status: v1.PodStatus{Phase: pod.Status.Phase, PodIPs: pod.Status.PodIPs},
 	}
-	var answers []podports.Assigned
-	p.Ports, answers = services.Ports(pod)
-	for _, port := range answers {
-		if port.Keep {
-			p.Kept = append(p.Kept, port)
+	if owner := metav1.GetControllerOf(pod); owner != nil {
+		small.OwnerReferences = []metav1.OwnerReference{*owner}
+	}
+	for _, c := range pod.Status.Conditions {
+		if c.Type == v1.PodReady || c.Type == podports.ForwardedGate {
+			small.Status.Conditions = append(small.Status.Conditions, v1.PodCondition{Type: c.Type, Status: c.Status})
 		}
 	}
-	if owner := metav1.GetControllerOf(pod); owner != nil && len(p.Kept) > 0 {
-		p.OwnerReferences = []metav1.OwnerReference{{APIVersion: owner.APIVersion, Kind: owner.Kind, Name: owner.Name, UID: owner.UID}}
+	if IsAgent(pod) {
+		small.Spec.ServiceAccountName, small.Status.ContainerStatuses = pod.Spec.ServiceAccountName, pod.Status.ContainerStatuses
 	}
-	return p
+	mistakes, shrunk := pod.Annotations[mistakesKey]
+	if !shrunk {
+		mistakes = strings.Join(admission.Mistakes(pod), "\x00")
+	}
+	if mistakes != "" {
+		metav1.SetMetaDataAnnotation(&small.ObjectMeta, mistakesKey, mistakes)
+	}
+	return small
 }
 
-func matters(pod *v1.Pod) bool {
-	if podports.HasRequests(pod) || resources.Requested(pod) != nil {
-		return true
-	}
-	for _, declared := range podports.StaticDeclarations(pod) {
-		if declared.Name != "" {
-			return true
+func shrinkContainers(containers []v1.Container) (small []v1.Container) {
+	for i := range containers {
+		c := &containers[i]
+		if requests := ourResources(c.Resources.Requests); requests != nil || len(c.Ports) > 0 {
+			small = append(small, v1.Container{Name: c.Name, Ports: c.Ports, RestartPolicy: c.RestartPolicy, Resources: v1.ResourceRequirements{Requests: requests}})
 		}
 	}
-	return false
+	return small
 }
 
-// NewPods returns the cache of the pods that have requests, a named hostPort or one of our extended resources.
-//
-// No selector can pick those out, so they are picked from each page and each event before the informer sees them.
-func NewPods(client typedv1.PodsGetter) Cache[Pod] {
-	const unfinished = "status.phase!=" + string(v1.PodSucceeded) + ",status.phase!=" + string(v1.PodFailed)
-	pods := client.Pods(metav1.NamespaceAll)
-	return NewCache(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			// The API server sends a list at version "0" whole, whatever its limit.
-			options.FieldSelector, options.ResourceVersion, options.Limit = unfinished, "", 500
-			page, err := pods.List(ctx, options)
-			if err == nil {
-				page.Items = slices.Clone(slices.DeleteFunc(page.Items, func(pod v1.Pod) bool { return !matters(&pod) }))
+const (
+	byNode  = "node"
+	byPorts = "ports"
+	// portsInGroup is how many neighbouring ports share an entry of the index byPorts, so that a block takes few.
+	portsInGroup = 32
+)
+
+// PodIndexes are the cache's indexes of pods, by name.
+var PodIndexes = map[string]client.IndexerFunc{
+	byNode: func(pod client.Object) []string { return []string{pod.(*v1.Pod).Spec.NodeName} },
+	byPorts: func(pod client.Object) (groups []string) {
+		for _, h := range Assigned(pod.(*v1.Pod)) {
+			for group := int(h.Ports.First) / portsInGroup; group <= int(h.Ports.Last)/portsInGroup; group++ {
+				groups = append(groups, strconv.Itoa(group))
 			}
-			return page, err
-		},
-		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			options.FieldSelector = unfinished
-			events, err := pods.Watch(ctx, options)
-			if err != nil {
-				return nil, err
-			}
-			return watch.Filter(events, dropOthers), nil
-		},
-	}, summarizePod, map[string]Index[Pod]{ByNode: func(pod *Pod) []string { return []string{pod.Node} }})
+		}
+		return groups
+	},
 }
 
-// dropOthers turns a change of a pod that does not matter into a deletion, because the pod may have just lost its requests.
-func dropOthers(event watch.Event) (watch.Event, bool) {
-	pod, isPod := event.Object.(*v1.Pod)
-	if !isPod || event.Type == watch.Bookmark || matters(pod) {
-		return event, true
-	}
-	// The informer needs the pod's name and version, and no more.
-	stub := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion}}
-	return watch.Event{Type: watch.Deleted, Object: stub}, event.Type != watch.Added
+// Assigned returns what a pod holds, apart from its static ports.
+func Assigned(pod *v1.Pod) []podports.HeldPort {
+	held, _ := podports.Held(pod) // a pod with a damaged record still holds ports
+	return slices.DeleteFunc(held, func(h podports.HeldPort) bool { return h.Source == podports.FromHostPort })
+}
+
+// OnNode selects the pods of a node, or with "" those that have none.
+func OnNode(node string) client.MatchingFields { return client.MatchingFields{byNode: node} }
+
+// AssignedNear selects the pods that have been assigned a port, and some that have one close to it.
+func AssignedNear(port int) client.MatchingFields {
+	return client.MatchingFields{byPorts: strconv.Itoa(port / portsInGroup)}
 }

@@ -1,77 +1,144 @@
-// Package view owns the controller's caches. They keep a small summary of each object, and nothing
-// at all of a pod that has no host ports, so their size follows the use of this project and not the cluster's.
+// Package view owns what the controller's cache holds, and the questions that several loops ask of it. The cache keeps only
+// the fields that are read, and no pod that has nothing to do with host ports, so its size follows the use of this project.
 package view
 
 import (
 	"context"
+	"strings"
+	"time"
 
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/cache"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"hostports.dev/scheduler/internal/kube/informer"
+	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/pools"
+	"hostports.dev/scheduler/internal/ports/resources"
+	"hostports.dev/scheduler/pkg/apis/config"
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
 
-// Cache is an informer whose objects are of type T.
-type Cache[T any] struct{ informer cache.SharedIndexInformer }
+// Scheme returns a scheme with Kubernetes' kinds and ours.
+func Scheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
+	utilruntime.Must(v1alpha1.AddToScheme(scheme))
+	return scheme
+}
 
-// Index gives the values under which an object is listed.
-type Index[T any] func(*T) []string
-
-// NewCache returns a cache that has not started. It keeps what summarize makes of each object.
-func NewCache[From any, P interface {
-	*From
-	runtime.Object
-}, T any](source cache.ListerWatcher, summarize func(*From) *T, indexes map[string]Index[T]) Cache[T] {
-	indexers := cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc}
-	for name, index := range indexes {
-		indexers[name] = func(object any) ([]string, error) { return index(object.(*T)), nil }
+// Shrink is the cache's transform. A pod or node that has been through it must never be written back whole.
+func Shrink(object any) (any, error) {
+	switch object := object.(type) {
+	case *v1.Pod:
+		return ShrinkPod(object), nil
+	case *v1.Node:
+		return shrinkNode(object), nil
+	case *v1.Service:
+		object.ManagedFields, object.Status = nil, v1.ServiceStatus{}
+		delete(object.Annotations, v1.LastAppliedConfigAnnotation)
+	case metav1.Object:
+		object.SetManagedFields(nil)
 	}
-	c := Cache[T]{cache.NewSharedIndexInformer(source, P(new(From)), 0, indexers)}
-	_ = c.informer.SetTransform(informer.Transform(summarize)) // fails only once it has started
-	return c
+	return object, nil
 }
 
-// OnChange calls change for every event. before is nil for an addition, and after for a deletion.
-// The result reports whether change has been told of all that the cache had.
-func (c Cache[T]) OnChange(change func(before, after *T)) cache.InformerSynced {
-	handler, err := c.informer.AddEventHandler(informer.OnChange(change))
-	return func() bool { return err == nil && handler.HasSynced() } // it fails only once the cache has stopped
+func shrinkNode(node *v1.Node) *v1.Node {
+	small := &v1.Node{
+		ObjectMeta: shrinkMeta(&node.ObjectMeta),
+		Spec:       v1.NodeSpec{Taints: node.Spec.Taints, Unschedulable: node.Spec.Unschedulable},
+		Status: v1.NodeStatus{
+			Addresses: node.Status.Addresses, NodeInfo: v1.NodeSystemInfo{BootID: node.Status.NodeInfo.BootID},
+			Capacity: ourResources(node.Status.Capacity), Allocatable: ourResources(node.Status.Allocatable),
+		},
+	}
+	for _, c := range node.Status.Conditions {
+		if c.Type == v1.NodeReady {
+			small.Status.Conditions = []v1.NodeCondition{{Type: c.Type, Status: c.Status}}
+		}
+	}
+	return small
 }
 
-// OnError calls failed each time that a list or a watch fails. Call it before Run.
-func (c Cache[T]) OnError(failed func()) {
-	_ = c.informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *cache.Reflector, err error) { // fails only once it has started
-		failed()
-		cache.DefaultWatchErrorHandler(ctx, r, err)
-	})
+func shrinkMeta(meta *metav1.ObjectMeta) metav1.ObjectMeta {
+	small := metav1.ObjectMeta{
+		Namespace: meta.Namespace, Name: meta.Name, UID: meta.UID, ResourceVersion: meta.ResourceVersion, Labels: meta.Labels,
+		CreationTimestamp: meta.CreationTimestamp, DeletionTimestamp: meta.DeletionTimestamp,
+	}
+	for key, value := range meta.Annotations {
+		if strings.Contains(strings.ToLower(key), v1alpha1.SchemeGroupVersion.Group+"/") {
+			metav1.SetMetaDataAnnotation(&small, key, value)
+		}
+	}
+	return small
 }
 
-// Run fills the cache and keeps it up to date, until ctx ends.
-func (c Cache[T]) Run(ctx context.Context) { c.informer.RunWithContext(ctx) }
-
-// HasSynced reports whether the cache has been filled.
-func (c Cache[T]) HasSynced() bool { return c.informer.HasSynced() }
-
-// Get returns nil if there is no such object.
-func (c Cache[T]) Get(namespace, name string) *T {
-	object, _, _ := c.informer.GetStore().GetByKey(cache.NewObjectName(namespace, name).String()) // a store in memory cannot fail
-	typed, _ := object.(*T)
-	return typed
+func ourResources(list v1.ResourceList) (ours v1.ResourceList) {
+	for name := range resources.In(list) {
+		if ours == nil {
+			ours = v1.ResourceList{}
+		}
+		ours[name] = list[name]
+	}
+	return ours
 }
 
-// List returns every object.
-func (c Cache[T]) List() []*T { return informer.Typed[T](c.informer.GetStore().List()) }
-
-// In returns the objects of a namespace.
-func (c Cache[T]) In(namespace string) []*T { return c.By(cache.NamespaceIndex, namespace) }
-
-// By returns the objects that an index lists under a value.
-func (c Cache[T]) By(index, value string) []*T {
-	objects, _ := c.informer.GetIndexer().ByIndex(index, value) // fails only for an unknown index
-	return informer.Typed[T](objects)
+// Pointers returns the address of each item of a list.
+func Pointers[T any](items []T) []*T {
+	pointers := make([]*T, len(items))
+	for i := range items {
+		pointers[i] = &items[i]
+	}
+	return pointers
 }
 
-// Await reports whether the caches were filled before ctx ended.
-func Await(ctx context.Context, synced ...cache.InformerSynced) bool {
-	return cache.WaitForCacheSync(ctx.Done(), synced...)
+// Pods returns the cached pods that the options select, such as OnNode.
+func Pods(ctx context.Context, reader client.Reader, options ...client.ListOption) ([]*v1.Pod, error) {
+	var list v1.PodList
+	err := reader.List(ctx, &list, options...)
+	return Pointers(list.Items), err
+}
+
+// Pools returns the pools that serve.
+func Pools(ctx context.Context, reader client.Reader, args *config.HostPortsArgs) (*pools.Table, error) {
+	var list v1alpha1.HostPortPoolList
+	if args.PoolSource == config.PoolSourceAPI {
+		if err := reader.List(ctx, &list); err != nil {
+			return nil, err
+		}
+	}
+	return pools.New(args, Pointers(list.Items)), nil
+}
+
+// Pod returns the cached pod of that name, or nil.
+func Pod(ctx context.Context, reader client.Reader, name client.ObjectKey) (*v1.Pod, error) {
+	pod := &v1.Pod{}
+	if err := reader.Get(ctx, name, pod); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return pod, nil
+}
+
+// ClaimsInForce returns those of the claims that wanted accepts which keep their ports now.
+func ClaimsInForce(ctx context.Context, reader client.Reader, now time.Time, wanted func(*claims.Claim) bool) (inForce []*claims.Claim, err error) {
+	var list v1alpha1.HostPortClaimList
+	if err := reader.List(ctx, &list); err != nil {
+		return nil, err
+	}
+	for i := range list.Items {
+		claim := claims.Read(&list.Items[i])
+		if claim == nil || !wanted(claim) {
+			continue
+		}
+		pod, err := Pod(ctx, reader, claim.NamespacedName)
+		if err != nil {
+			return nil, err
+		}
+		if claim.InForce(pod, time.Time{}, now) {
+			inForce = append(inForce, claim)
+		}
+	}
+	return inForce, nil
 }

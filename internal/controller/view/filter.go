@@ -1,0 +1,85 @@
+package view
+
+import (
+	"context"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"hostports.dev/scheduler/internal/admission"
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/resources"
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
+)
+
+// Filter keeps out of the cache the pods that have finished or do not matter. No selector can
+// pick out the latter, so they are dropped from each page and each event before the informer sees them.
+type Filter struct {
+	claims atomic.Pointer[cache.Store]
+}
+
+// NewInformer is for the cache's option of that name.
+func (f *Filter) NewInformer(source cache.ListerWatcher, kind runtime.Object, resync time.Duration, indexers cache.Indexers) cache.SharedIndexInformer {
+	if _, isPod := kind.(*v1.Pod); isPod {
+		source = f.pods(cache.ToListerWatcherWithContext(source))
+	}
+	informer := cache.NewSharedIndexInformer(source, kind, resync, indexers)
+	if _, isClaim := kind.(*v1alpha1.HostPortClaim); isClaim {
+		f.claims.Store(new(informer.GetStore()))
+	}
+	return informer
+}
+
+func (f *Filter) matters(pod *v1.Pod) bool {
+	return podports.HasPorts(pod) || resources.Requested(pod) != nil || IsAgent(pod) || f.isClaimed(pod) || len(admission.Mistakes(pod)) > 0
+}
+
+// isClaimed finds a pod that has come back with no requests, and so ends its claim.
+func (f *Filter) isClaimed(pod *v1.Pod) (claimed bool) {
+	if claims := f.claims.Load(); claims != nil {
+		_, claimed, _ = (*claims).Get(pod) // a store in memory cannot fail
+	}
+	return claimed
+}
+
+func (f *Filter) pods(source cache.ListerWatcherWithContext) cache.ListerWatcher {
+	const unfinished = "status.phase!=" + string(v1.PodSucceeded) + ",status.phase!=" + string(v1.PodFailed)
+	return &cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			// The API server sends a list at version "0" whole, whatever its limit.
+			options.FieldSelector, options.ResourceVersion, options.Limit = unfinished, "", 500
+			list, err := source.ListWithContext(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			page := list.(*v1.PodList)
+			page.Items = slices.Clone(slices.DeleteFunc(page.Items, func(pod v1.Pod) bool { return !f.matters(&pod) }))
+			return page, nil
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			options.FieldSelector = unfinished
+			events, err := source.WatchWithContext(ctx, options)
+			if err != nil {
+				return nil, err
+			}
+			return watch.Filter(events, f.dropOthers), nil
+		},
+	}
+}
+
+// dropOthers turns a change of a pod that does not matter into a deletion, because the pod may have just lost its requests.
+func (f *Filter) dropOthers(event watch.Event) (watch.Event, bool) {
+	pod, isPod := event.Object.(*v1.Pod)
+	if !isPod || event.Type == watch.Bookmark || f.matters(pod) {
+		return event, true
+	}
+	// The informer needs the pod's name and version, and no more.
+	stub := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion}}
+	return watch.Event{Type: watch.Deleted, Object: stub}, event.Type != watch.Added
+}

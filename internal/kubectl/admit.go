@@ -5,16 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"hostports.dev/scheduler/internal/admission"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
-	"hostports.dev/scheduler/internal/mistakes"
 	"hostports.dev/scheduler/internal/ports/podports"
 )
 
@@ -39,12 +37,72 @@ func (o *explainOptions) admit(ctx context.Context, s *subject, in *input) error
 		}
 	}
 	if !s.live && !s.admitted {
-		assumeMutated(s.pod)
+		if err := o.admitHere(ctx, s); err != nil {
+			return err
+		}
 	}
-	for _, mistake := range mistakes.In(s.pod) {
+	for _, mistake := range admission.Mistakes(s.pod) {
 		o.console.Warnf("%s", mistake)
 	}
 	return nil
+}
+
+// admitHere stands in for a dry run that gave no pod, with the functions that the controller serves.
+func (o *explainOptions) admitHere(ctx context.Context, s *subject) error {
+	if !podports.HasPorts(s.pod) && len(s.pod.Annotations) == 0 {
+		return nil
+	}
+	rules, err := o.rulesFor(ctx, s.pod)
+	if err != nil {
+		return err
+	}
+	admit := rules.AdmitPod
+	if s.workload != nil {
+		admit = func(pod *v1.Pod) ([]string, error) {
+			return rules.AdmitWorkload(admission.Workload{Kind: s.object.GetKind(), Pod: pod})
+		}
+	}
+	warnings, refusal := admit(s.pod)
+	for _, warning := range warnings {
+		o.console.Warnf("%s", warning)
+	}
+	if refusal == nil {
+		return nil
+	}
+	if !s.isComplete() {
+		s.refusal = cmp.Or(s.refusal, fmt.Sprintf("Admission would refuse it: %v.", refusal))
+	}
+	// The nodes are tried all the same, so that one run shows all that is in the way.
+	rules.Validate, rules.StaticPorts = false, admission.Ignore
+	_, err = rules.AdmitPod(s.pod)
+	return err
+}
+
+func (o *explainOptions) rulesFor(ctx context.Context, pod *v1.Pod) (rules admission.Rules, err error) {
+	if o.settings == nil {
+		settings, seen, err := o.reader.Settings(ctx)
+		if err != nil {
+			return rules, err
+		}
+		if o.settings = &settings; !seen {
+			o.console.Warnf("you cannot see the Deployment %s, so admission is taken to have the chart's default values", cluster.ControllerName)
+			o.settings.SchedulerName = ""
+		}
+	}
+	rules.Settings = *o.settings
+	// Where the name is not known, the pod keeps its own, and the scheduler's profiles judge that.
+	rules.SchedulerName = cmp.Or(rules.SchedulerName, pod.Spec.SchedulerName)
+	if len(rules.Exposed(pod)) > 0 {
+		catalog, err := o.catalog()
+		if errors.Is(err, cluster.ErrPoolsUnseen) {
+			return rules, nil
+		} else if err != nil {
+			return rules, err
+		}
+		profile, _ := catalog.Profile(rules.SchedulerName)
+		rules.Pools = catalog.Table(profile, cluster.Unseen{})
+	}
+	return rules, nil
 }
 
 func (o *explainOptions) tryApply(ctx context.Context, s *subject) error {
@@ -100,7 +158,7 @@ func (o *explainOptions) tryCreate(ctx context.Context, s *subject, in *input) e
 // operator completes its templates, and the pods that a rollout removes make room in a quota.
 func (s *subject) isConclusive(refused *cluster.Refused) bool {
 	if s.workload == nil {
-		return strings.Contains(refused.Message, ".hostports.dev'")
+		return refused.ByUs()
 	}
 	if !s.replacesOwn() {
 		return !s.isComplete() && !s.workload.onAllNodes
@@ -114,8 +172,7 @@ func (o *explainOptions) noteFailure(s *subject, what string, err error) error {
 		return nil
 	}
 	if errors.Is(err, cluster.ErrNotAsked) {
-		s.lacksRight = s.lacksRight || apierrors.IsForbidden(err)
-		o.console.Warnf("%s: admission is not checked, because %s", s.title, strings.ReplaceAll(err.Error(), "\n", ": "))
+		o.console.Warnf("%s: of admission, only the rules for host ports are checked, because %s", s.title, strings.ReplaceAll(err.Error(), "\n", ": "))
 		return nil
 	}
 	return err
@@ -141,46 +198,11 @@ func (s *subject) staying() (pods []*cluster.Pod) {
 }
 
 func (w *workload) pod(namespace, name string) *v1.Pod {
-	pod := &v1.Pod{ObjectMeta: *w.template.ObjectMeta.DeepCopy(), Spec: *w.template.Spec.DeepCopy()}
-	asCreated(pod, namespace, name)
+	return podOf(&w.template, namespace, name)
+}
+
+func podOf(template *v1.PodTemplateSpec, namespace, name string) *v1.Pod {
+	pod := admission.PodOf(template)
+	pod.Namespace, pod.Name, pod.UID = namespace, name, ""
 	return pod
-}
-
-// asCreated applies those of the API server's defaults that affect host ports.
-func asCreated(pod *v1.Pod, namespace, name string) {
-	pod.Namespace, pod.Name, pod.UID, pod.Status = namespace, name, "", v1.PodStatus{}
-	pod.Spec.SchedulerName = cmp.Or(pod.Spec.SchedulerName, v1.DefaultSchedulerName)
-	if !pod.Spec.HostNetwork {
-		return
-	}
-	for _, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
-		for i := range c.Ports {
-			c.Ports[i].HostPort = cmp.Or(c.Ports[i].HostPort, c.Ports[i].ContainerPort)
-		}
-	}
-}
-
-// assumeMutated stands in for a dry run that could not be had. It takes the options replaces
-// and env to have been carried out, and the probes to have been seen to.
-func assumeMutated(pod *v1.Pod) {
-	requests, _ := podports.Requests(pod) // a bad request is reported later
-	var replaced []v1.ContainerPort
-	var variables []v1.EnvVar
-	for _, r := range requests {
-		replaced = append(replaced, r.Replaced(pod)...)
-		variables = append(variables, v1.EnvVar{Name: r.Env, ValueFrom: &v1.EnvVarSource{
-			FieldRef: &v1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + podports.PortPrefix + r.Name + "']"},
-		}})
-	}
-	for _, containers := range [...][]v1.Container{pod.Spec.Containers, pod.Spec.InitContainers} {
-		for i := range containers {
-			c := &containers[i]
-			c.Env, c.StartupProbe, c.LivenessProbe, c.ReadinessProbe, c.Lifecycle = append(c.Env, variables...), nil, nil, nil, nil
-			for j := range c.Ports {
-				if slices.Contains(replaced, c.Ports[j]) {
-					c.Ports[j].HostPort = 0
-				}
-			}
-		}
-	}
 }

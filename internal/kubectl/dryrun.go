@@ -35,6 +35,10 @@ type trial struct {
 	pod    *v1.Pod
 	demand *allocator.Demand
 	pools  *pools.Table
+	// withheld has the static ports of other schedulers' waiting pods.
+	withheld []podports.Holding
+	// awaited is set if the pod takes only the node of this claim.
+	awaited *cluster.Claim
 	// unsure says that the demand depends on something that the user may not read.
 	unsure bool
 }
@@ -56,13 +60,17 @@ func (d *dryRun) newTrial(ctx context.Context, pod *v1.Pod) (*trial, *allocator.
 		return nil, nil, err
 	}
 	profile, _ := d.catalog.Profile(pod.Spec.SchedulerName)
-	if t.pools, err = d.catalog.Table(profile, cluster.Unseen{Nodes: d.snapshot.NodesUnseen, Namespace: !seen}); err != nil {
-		return nil, nil, err
+	t.pools = d.catalog.Table(profile, cluster.Unseen{Nodes: d.snapshot.NodesUnseen, Namespace: !seen})
+	for _, other := range d.snapshot.Waiting {
+		if _, ours := d.catalog.Profile(other.Spec.SchedulerName); !ours {
+			t.withheld = append(t.withheld, podports.Static(other)...)
+		}
 	}
-	demand, refusal := allocator.NewDemand(pod, allocator.Rules{Pools: t.pools, NamespaceLabels: namespaceLabels, AddressPreference: profile.Args.AddressPreference})
-	if refusal == nil && d.snapshot.ClaimsOff && claims.Wanted(demand.Requests) {
-		demand, refusal = nil, claims.Off
+	rules := allocator.Rules{Pools: t.pools, NamespaceLabels: namespaceLabels, AddressPreference: profile.Args.AddressPreference, Withheld: t.withheld}
+	if i := slices.IndexFunc(d.snapshot.Claims, func(c *cluster.Claim) bool { return c.NamespacedName == claims.NameOf(pod) }); i >= 0 {
+		rules.Kept = d.snapshot.Claims[i].Kept()
 	}
+	demand, refusal := claims.Demand(pod, rules, d.snapshot.ClaimsOff)
 	t.demand, t.unsure = demand, !seen || d.catalog.Guessed
 	return t, refusal, nil
 }
@@ -115,10 +123,7 @@ func (d *dryRun) explain(ctx context.Context, s *subject) (*Explanation, error) 
 				e.Fits, e.Reason, e.Message = No, allocator.InvalidRequest, advice+"."
 				return e, nil
 			}
-			if s.refusal == "" {
-				d.console.Warnf("%s: %s, unless the admission policy does", s.title, advice)
-			}
-			s.pod.Spec.SchedulerName = profile.SchedulerName
+			s.pod.Spec.SchedulerName = profile.SchedulerName // as admission does
 		}
 	}
 	for _, c := range s.pod.Status.Conditions {
@@ -148,6 +153,10 @@ func (d *dryRun) tryNodes(ctx context.Context, s *subject, t *trial, e *Explanat
 	for _, pod := range s.staying() {
 		running.Insert(pod.Node)
 	}
+	awaited := d.awaited(s)
+	if s.workload == nil && len(awaited) > 0 {
+		t.awaited = awaited[0]
+	}
 	for _, node := range nodes {
 		fit, err := d.try(ctx, t, node)
 		if err != nil {
@@ -167,6 +176,7 @@ func (d *dryRun) tryNodes(ctx context.Context, s *subject, t *trial, e *Explanat
 	} else if err := d.placeAll(ctx, s, t, nodes, e); err != nil {
 		return err
 	}
+	explainWaits(awaited, e)
 	if d.leaderless && (s.object == nil || e.Pods > len(s.staying())) && s.pod.Spec.NodeName == "" && d.catalog.Runs(s.pod.Spec.SchedulerName) {
 		e.Reason = noLeader
 		e.refuse(No, fmt.Sprintf("No scheduler holds the Lease %s, so new pods wait until one does.", d.catalog.Lease))
@@ -187,6 +197,9 @@ func (d *dryRun) explainBound(live *v1.Pod, e *Explanation) {
 	case len(held) < len(pod.Ports):
 		e.Fits = No
 		e.Message = fmt.Sprintf("The pod was bound to %s without its requests being answered: create it again with the schedulerName of a profile that runs HostPorts, and no nodeName.", pod.Node)
+	case pod.Distrusted:
+		e.Fits = No
+		e.Message = fmt.Sprintf("The pod is bound to %s, and holds %s, but its record cannot be trusted, so nothing forwards or publishes them: create it again.", pod.Node, strings.Join(held, ", "))
 	default:
 		e.Message = fmt.Sprintf("The pod is bound to %s, and holds %s.", pod.Node, strings.Join(held, ", "))
 	}

@@ -47,6 +47,10 @@ type Endpoint struct {
 	URL     string `json:"url,omitempty"`
 	// Check is set by --check: "open", or why not.
 	Check string `json:"check,omitempty"`
+	// ClashesWith has the other pods that may answer in this one's place, as NAMESPACE/NAME.
+	ClashesWith []string `json:"clashesWith,omitempty"`
+
+	distrusted bool
 }
 
 const open = "open"
@@ -62,7 +66,7 @@ func (e Endpoint) String() string {
 // the pod was told. node is nil if the user may not read it. If only is set, just
 // that type of address is returned. An address with several types appears once.
 func endpointsOf(pod *cluster.Pod, port cluster.Port, node *cluster.Node, only v1.NodeAddressType) []Endpoint {
-	if !pod.Holds(port) {
+	if !pod.Holds(port) || isDistrusted(pod, port) {
 		return nil
 	}
 	var endpoints []Endpoint
@@ -94,7 +98,11 @@ func endpointsOf(pod *cluster.Pod, port cluster.Port, node *cluster.Node, only v
 }
 
 func unreachable(pod *cluster.Pod, port cluster.Port) Endpoint {
-	return Endpoint{Namespace: pod.Namespace, Pod: pod.Name, Phase: pod.Phase, Node: pod.Node, Name: port.Name, Protocols: port.Protocols}
+	return Endpoint{Namespace: pod.Namespace, Pod: pod.Name, Phase: pod.Phase, Node: pod.Node, Name: port.Name, Protocols: port.Protocols, distrusted: isDistrusted(pod, port)}
+}
+
+func isDistrusted(pod *cluster.Pod, port cluster.Port) bool {
+	return pod.Distrusted && port.Source != podports.FromHostPort
 }
 
 var addressOrder = nodeconfig.AddressTypes()

@@ -9,6 +9,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,6 +44,8 @@ type endpointsOptions struct {
 
 	check        bool
 	checkTimeout time.Duration
+
+	clashes cluster.Clashes
 }
 
 func newEndpoints(s *session) *cobra.Command {
@@ -103,11 +106,17 @@ func (o *endpointsOptions) columns() []output.Column[Endpoint] {
 	if o.check {
 		columns = append(columns, output.Column[Endpoint]{Header: "CHECK", Cell: func(e Endpoint) string { return e.Check }})
 	}
+	if len(o.clashes) > 0 {
+		columns = append(columns, output.Column[Endpoint]{Header: clashHeader, Cell: func(e Endpoint) string { return strings.Join(e.ClashesWith, ",") }})
+	}
 	return columns
 }
 
 func (o *endpointsOptions) run(ctx context.Context, args []string) error {
-	found, err := o.selectPods(ctx, &o.query, args)
+	if err := o.completeQuery(ctx, &o.query, args); err != nil {
+		return err
+	}
+	found, err := o.reader.Pods(ctx, o.query)
 	if err != nil {
 		return err
 	}
@@ -117,6 +126,9 @@ func (o *endpointsOptions) run(ctx context.Context, args []string) error {
 		err = requireNamed(o.query, found)
 	}
 	if err != nil {
+		return err
+	}
+	if o.clashes, err = o.findClashes(ctx, found); err != nil {
 		return err
 	}
 	pods := slices.DeleteFunc(slices.SortedFunc(maps.Values(found.Items), cluster.ComparePods), func(pod *cluster.Pod) bool {
@@ -218,6 +230,13 @@ func (o *endpointsOptions) endpoints(pod *cluster.Pod, port cluster.Port, node *
 	if len(endpoints) == 0 {
 		return []Endpoint{unreachable(pod, port)}
 	}
+	// A pod's own address leads to it whatever happens on the node's. It is no substitute for a user who has not asked for it.
+	if pod.HostNetwork || o.kind != podIP {
+		others := o.clashes.With(pod, port)
+		for i := range endpoints {
+			endpoints[i].ClashesWith = others
+		}
+	}
 	return endpoints
 }
 
@@ -225,7 +244,7 @@ func (o *endpointsOptions) dialAll(ctx context.Context, ports [][]Endpoint) {
 	var targets []*Endpoint
 	for _, endpoints := range ports {
 		for i := range endpoints {
-			if e := &endpoints[i]; e.Host != "" && e.Protocols&podports.TCP != 0 {
+			if e := &endpoints[i]; e.Host != "" && e.ClashesWith == nil && e.Protocols&podports.TCP != 0 {
 				targets = append(targets, e)
 			}
 		}
@@ -235,7 +254,9 @@ func (o *endpointsOptions) dialAll(ctx context.Context, ports [][]Endpoint) {
 
 // best returns the first of a port's endpoints that is not known to fail.
 func best(endpoints []Endpoint) (Endpoint, bool) {
-	i := slices.IndexFunc(endpoints, func(e Endpoint) bool { return e.Host != "" && (e.Check == "" || e.Check == open) })
+	i := slices.IndexFunc(endpoints, func(e Endpoint) bool {
+		return e.Host != "" && e.ClashesWith == nil && (e.Check == "" || e.Check == open)
+	})
 	return endpoints[max(i, 0)], i >= 0
 }
 
@@ -256,11 +277,16 @@ func (f *failures) err() error {
 		return nil
 	}
 	e, why := f.first, "has no such address"
-	if e.Check != "" {
+	switch {
+	case e.ClashesWith != nil:
+		why = "is also held by pod " + e.ClashesWith[0]
+	case e.distrusted:
+		why = "has a record that cannot be trusted"
+	case e.Check != "":
 		why = "answers at none of its addresses"
-	} else if e.Phase == cluster.Waiting {
+	case e.Phase == cluster.Waiting:
 		why = "is not assigned yet"
-	} else if e.Phase == cluster.Unassigned {
+	case e.Phase == cluster.Unassigned:
 		why = "has no number, because the pod was bound without this scheduler"
 	}
 	return no("%d port(s) cannot be reached: port %q of pod %s/%s %s", f.count, e.Name, e.Namespace, e.Pod, why)

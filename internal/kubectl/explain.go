@@ -7,10 +7,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
+	"hostports.dev/scheduler/internal/admission"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/internal/kubectl/output"
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -21,6 +23,10 @@ type explainOptions struct {
 	files  genericclioptions.FileNameFlags
 	pools  poolFlags
 	output output.Options
+
+	// catalog reads the pools once, and adds those of the files. settings is nil until it is needed.
+	catalog  func() (*cluster.Catalog, error)
+	settings *admission.Settings
 }
 
 func newExplain(s *session) *cobra.Command {
@@ -48,6 +54,13 @@ func (o *explainOptions) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
+	o.catalog = sync.OnceValues(func() (*cluster.Catalog, error) {
+		catalog, err := o.pools.catalog(ctx, o.reader)
+		if err == nil {
+			catalog.Apply(in.pools)
+		}
+		return catalog, err
+	})
 	for _, s := range in.subjects {
 		if err := o.admit(ctx, s, in); err != nil {
 			return err
@@ -64,7 +77,10 @@ func (o *explainOptions) run(ctx context.Context, args []string) error {
 			return err
 		}
 		if s.refusal != "" {
-			e.Fits, e.Reason, e.Message = No, cmp.Or(e.Reason, notAdmitted), s.refusal+" "+e.Message
+			if _, invalid := podports.Requests(s.pod); invalid != nil && strings.Contains(s.refusal, invalid.Error()) {
+				e.Message = "" // it says the same
+			}
+			e.Fits, e.Reason, e.Message = No, cmp.Or(e.Reason, notAdmitted), strings.TrimSpace(s.refusal+" "+e.Message)
 		}
 		explanations = append(explanations, e)
 	}
@@ -86,9 +102,8 @@ func (o *explainOptions) prepare(ctx context.Context, in *input) (_ *dryRun, err
 	if len(unplaced) == 0 {
 		return d, nil
 	}
-	switch d.catalog, err = o.pools.catalog(ctx, o.reader); {
+	switch d.catalog, err = o.catalog(); {
 	case err == nil:
-		d.catalog.Apply(in.pools)
 		if d.leaderless, err = o.reader.LacksLeader(ctx, d.catalog); err != nil {
 			return nil, err
 		}

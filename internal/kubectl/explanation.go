@@ -31,7 +31,7 @@ const (
 	noLeader      allocator.Reason = "no_leader"
 )
 
-const notChecked = "CPU, memory and other resources, volumes, pod affinity and spread, quota beyond one pod, preemption, and binds in flight"
+const notChecked = "CPU, memory and other resources, volumes, pod affinity and spread, quota beyond one pod, preemption, binds in flight, and pods just deleted by force"
 
 // Explanation is an item of "explain": the dry run of a pod or a workload.
 type Explanation struct {
@@ -87,9 +87,13 @@ func (t *trial) describe(fit *NodeFit, node *cluster.Node, refusal *allocator.Re
 		if u.Free > 0 {
 			fit.Message += fmt.Sprintf(", at most %d in a row", u.LargestFree)
 		}
-		fit.blame(node, func(h podports.Holding) bool { return h.Protocols&protocols != 0 && u.offered.Overlaps(h.Ports) })
+		inPool := func(h podports.Holding) bool { return h.Protocols&protocols != 0 && u.offered.Overlaps(h.Ports) }
+		if i := slices.IndexFunc(t.withheld, inPool); i >= 0 {
+			fit.Message += fmt.Sprintf(", and a waiting pod of another scheduler declares %s", t.withheld[i])
+		}
+		fit.blame(node, inPool)
 	case allocator.PortReserved:
-		fit.Message = fmt.Sprintf("%s is withheld by annotation %s", refusal.Port, withheldBy(c, refusal.Pool, refusal.Port.Ports))
+		fit.Message = fmt.Sprintf("%s is withheld %s", refusal.Port, withheldBy(c, refusal.Pool, refusal.Port.Ports))
 	case allocator.BadNodeAnnotation:
 		fit.Message = badAnnotations(c, refusal.Pool)
 	case allocator.PoolNotOffered:
@@ -102,11 +106,13 @@ func (t *trial) describe(fit *NodeFit, node *cluster.Node, refusal *allocator.Re
 func withheldBy(c *nodeconfig.Config, pool string, ports portset.Range) string {
 	switch {
 	case c.Reserved.Set.Overlaps(ports):
-		return nodeconfig.ReservedKey
+		return "by annotation " + nodeconfig.ReservedKey
+	case nodeconfig.WellKnown.Overlaps(ports):
+		return "on every node, for node-problem-detector"
 	case c.Listening.Set.Overlaps(ports):
-		return nodeconfig.ListeningKey
+		return "by annotation " + nodeconfig.ListeningKey
 	}
-	return nodeconfig.PoolPrefix + pool
+	return "by annotation " + nodeconfig.PoolPrefix + pool
 }
 
 // blame lists the holders of the ports that are in the way.

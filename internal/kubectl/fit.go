@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1helpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
@@ -23,6 +22,11 @@ func (d *dryRun) try(ctx context.Context, t *trial, node *cluster.Node) (NodeFit
 	fit := NodeFit{Node: node.Name, Fits: No}
 	if why := d.excludes(ctx, t.pod, node); why != "" {
 		fit.Reason, fit.Message, fit.refusal = excluded, why, "node(s) are ruled out by the pod's selectors or tolerations"
+		return fit, nil
+	}
+	if t.awaited != nil && t.awaited.Node != node.Name {
+		elsewhere := t.awaited.Elsewhere()
+		fit.Reason, fit.Message, fit.refusal = elsewhere.Reason, "the pod waits for node "+t.awaited.Node, elsewhere.Message
 		return fit, nil
 	}
 	nominees, names, err := d.nominees(ctx, t.pod, node)
@@ -71,10 +75,10 @@ func (d *dryRun) nominees(ctx context.Context, pod *v1.Pod, node *cluster.Node) 
 		return t.demand
 	}
 	for _, other := range node.Nominees {
-		if d.catalog != nil && !d.catalog.SameScheduler(pod.Spec.SchedulerName, other.Nominee.Spec.SchedulerName) {
+		if d.catalog != nil && !d.catalog.SameScheduler(pod.Spec.SchedulerName, other.Unbound.Spec.SchedulerName) {
 			continue
 		}
-		if demand := allocator.NomineeDemand(pod, other.Nominee, inProfile); demand != nil {
+		if demand := allocator.NomineeDemand(pod, other.Unbound, inProfile); demand != nil {
 			demands, names = append(demands, demand), append(names, other.String())
 		}
 	}
@@ -90,7 +94,7 @@ func (d *dryRun) excludes(ctx context.Context, pod *v1.Pod, node *cluster.Node) 
 		return ""
 	}
 	// A selector that does not parse matches nothing, here as in the scheduler.
-	if ok, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(&v1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: node.Config.Labels}}); !ok {
+	if ok, _ := nodeaffinity.GetRequiredNodeAffinity(pod).Match(node.Object()); !ok {
 		return "the pod's nodeSelector or affinity does not match"
 	}
 	repels := func(taint *v1.Taint) bool { return taint.Effect != v1.TaintEffectPreferNoSchedule }

@@ -6,6 +6,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -35,6 +36,8 @@ type Holder struct {
 	Phase         cluster.Phase      `json:"phase"`
 	Symmetric     bool               `json:"symmetric,omitempty"`
 	Keep          bool               `json:"keep,omitempty"`
+	// ClashesWith has the other pods that hold the port on the same node, as NAMESPACE/NAME.
+	ClashesWith []string `json:"clashesWith,omitempty"`
 }
 
 func newHolder(pod *cluster.Pod, port cluster.Port) Holder {
@@ -71,6 +74,8 @@ type listOptions struct {
 	query  cluster.Query
 	output output.Options
 	watch  bool
+
+	clashes cluster.Clashes
 }
 
 func newList(s *session) *cobra.Command {
@@ -87,6 +92,12 @@ func newList(s *session) *cobra.Command {
 	addOutputFlags(cmd, &o.output)
 	cmd.Flags().BoolVarP(&o.watch, "watch", "w", false, "After listing, follow changes")
 	return cmd
+}
+
+func (o *listOptions) holder(pod *cluster.Pod, port cluster.Port) Holder {
+	h := newHolder(pod, port)
+	h.ClashesWith = o.clashes.With(pod, port)
+	return h
 }
 
 func (o *listOptions) columns() []output.Column[Holder] {
@@ -107,6 +118,9 @@ func (o *listOptions) columns() []output.Column[Holder] {
 			return strconv.Itoa(h.ContainerPort)
 		}},
 	}
+	if len(o.clashes) > 0 {
+		columns = append(columns, output.Column[Holder]{Header: clashHeader, Cell: func(h Holder) string { return strings.Join(h.ClashesWith, ",") }})
+	}
 	if !o.watch {
 		return columns[1:]
 	}
@@ -114,15 +128,22 @@ func (o *listOptions) columns() []output.Column[Holder] {
 }
 
 func (o *listOptions) run(ctx context.Context, args []string) error {
-	pods, err := o.selectPods(ctx, &o.query, args)
+	if err := o.completeQuery(ctx, &o.query, args); err != nil {
+		return err
+	}
+	list := o.reader.PodsAndClaims
+	if o.watch {
+		list = o.reader.Pods
+	}
+	pods, err := list(ctx, o.query)
 	if err != nil {
+		return err
+	}
+	if o.clashes, err = o.findClashes(ctx, pods); err != nil {
 		return err
 	}
 	if o.watch {
 		return o.follow(ctx, pods)
-	}
-	if _, err := pods.AddClaims(ctx); err != nil {
-		return err
 	}
 	if err := requireNamed(o.query, pods); err != nil {
 		return err
@@ -133,7 +154,7 @@ func (o *listOptions) run(ctx context.Context, args []string) error {
 	}
 	err = output.List(o.Out, o.output, o.columns(), func(yield func(Holder) bool) {
 		for _, h := range held {
-			if !yield(newHolder(h.pod, *h.port)) {
+			if !yield(o.holder(h.pod, *h.port)) {
 				return
 			}
 		}
@@ -176,13 +197,14 @@ func (o *listOptions) follow(ctx context.Context, pods *cluster.Pods) error {
 	printer := output.NewPrinter(o.Out, o.output, o.columns())
 	var printErr error
 	emit := func(event watch.EventType, pod *cluster.Pod, port cluster.Port) {
-		h := newHolder(pod, port)
+		h := o.holder(pod, port)
 		h.Event = event
 		printErr = cmp.Or(printErr, printer.Print(h))
 	}
 	for _, h := range byNodeAndPort(pods) {
 		emit(watch.Added, h.pod, *h.port)
 	}
+	o.clashes = nil // the watch does not see the other pods go
 	return pods.Follow(ctx, func(before, after *cluster.Pod) {
 		had, has := listed(before), listed(after)
 		was, is := sets.New(had...), sets.New(has...)

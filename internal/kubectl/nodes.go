@@ -96,10 +96,8 @@ func (o *nodesOptions) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	table, err := catalog.Table(profile, cluster.Unseen{Nodes: snapshot.NodesUnseen})
-	if err != nil {
-		return err
-	} else if table.Err() != nil {
+	table := catalog.Table(profile, cluster.Unseen{Nodes: snapshot.NodesUnseen})
+	if table.Err() != nil {
 		return table.Err()
 	}
 	var usages []Usage
@@ -136,8 +134,7 @@ func (o *nodesOptions) usages(node *cluster.Node, table *pools.Table) []Usage {
 
 // usageOf returns a pool's use on a node, and whether the node offers the pool.
 func usageOf(node *allocator.Node, pool *pools.Pool, protocols podports.Protocols) (Usage, bool) {
-	offered, ok := node.Offered(pool)
-	held := offered.Intersect(node.Held(protocols))
+	offered, held, ok := node.Use(pool, protocols)
 	free := offered.Subtract(held)
 	u := Usage{Pool: pool.Name, Ports: offered.String(), Used: held.Len(), Free: free.Len(), Held: held.String(), pool: pool.Ports, offered: offered, held: held}
 	if u.Free > 0 {

@@ -21,10 +21,10 @@ func addQueryFlags(cmd *cobra.Command, s *session, q *cluster.Query) {
 	cmd.ValidArgsFunction = s.completeNames("pods")
 }
 
-// selectPods completes q with the command's arguments and lists its pods.
-func (s *session) selectPods(ctx context.Context, q *cluster.Query, args []string) (*cluster.Pods, error) {
+// completeQuery adds the command's arguments to q.
+func (s *session) completeQuery(ctx context.Context, q *cluster.Query, args []string) error {
 	if len(args) > 0 && (q.AllNamespaces || q.Selector != "") {
-		return nil, errors.New("pods cannot be named together with --all-namespaces or --selector")
+		return errors.New("pods cannot be named together with --all-namespaces or --selector")
 	}
 	q.Namespace = s.namespace
 	for _, arg := range args {
@@ -33,14 +33,14 @@ func (s *session) selectPods(ctx context.Context, q *cluster.Query, args []strin
 		} else if kind = strings.ToLower(kind); kind == "pod" || kind == "pods" || kind == "po" {
 			q.Names = append(q.Names, name)
 		} else if kind != "service" && kind != "services" && kind != "svc" {
-			return nil, fmt.Errorf("%q is not a pod or a Service: select a workload's pods with --selector, and a namespace with --namespace", arg)
+			return fmt.Errorf("%q is not a pod or a Service: select a workload's pods with --selector, and a namespace with --namespace", arg)
 		} else if len(args) > 1 {
-			return nil, fmt.Errorf("%q cannot be named together with anything else", arg)
+			return fmt.Errorf("%q cannot be named together with anything else", arg)
 		} else if err := s.reader.SelectService(ctx, q, name); err != nil {
-			return nil, err
+			return err
 		}
 	}
-	return s.reader.Pods(ctx, *q)
+	return nil
 }
 
 // requireNamed fails if a pod that q names is not among pods.
@@ -63,4 +63,15 @@ func (s *session) reportNone(q cluster.Query, options output.Options) {
 	default:
 		s.console.Printf("No host ports found in %s namespace.", q.Namespace)
 	}
+}
+
+// clashHeader heads a column that a table has only if one of its pods has a clash.
+const clashHeader = "CLASHES-WITH"
+
+func (s *session) findClashes(ctx context.Context, pods *cluster.Pods) (cluster.Clashes, error) {
+	clashes, err := pods.Clashes(ctx)
+	if len(clashes) > 0 {
+		s.console.Warnf("%d pod(s) share a host port with another pod on their node, which may answer in their place: delete one of the two", len(clashes))
+	}
+	return clashes, err
 }

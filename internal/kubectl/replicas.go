@@ -83,11 +83,11 @@ func (d *dryRun) placeAll(ctx context.Context, s *subject, t *trial, nodes []*cl
 
 	switch {
 	case placed < wanted && w.everyNode:
-		d.fallShort(s, e, fmt.Sprintf("A DaemonSet needs every node that it selects, and there is room on %d of those %d.", e.Room, e.Pods))
+		e.refuse(d.certainty(e), fmt.Sprintf("A DaemonSet needs every node that it selects, and there is room on %d of those %d.", e.Room, e.Pods))
 	case placed < wanted && e.Pods > 1:
-		d.fallShort(s, e, fmt.Sprintf("There is room for %d of its %d pods.", e.Room, e.Pods))
+		e.refuse(d.certainty(e), fmt.Sprintf("There is room for %d of its %d pods.", e.Room, e.Pods))
 	case stuck:
-		d.fallShort(s, e, "The rollout would stall: it starts a new pod before it stops an old one, and the new one's ports do not fit beside the old. Raise maxUnavailable.")
+		e.refuse(d.certainty(e), "The rollout would stall: it starts a new pod before it stops an old one, and the new one's ports do not fit beside the old. Raise maxUnavailable.")
 	case w.everyNode && e.Fits == No: // it selects no node, and so needs none
 		e.Fits = Yes
 	case e.Pods-staying > maxReplicas:
@@ -108,17 +108,6 @@ func (d *dryRun) certainty(e *Explanation) Verdict {
 
 func (e *Explanation) refuse(verdict Verdict, why string) {
 	e.Fits, e.Message = verdict, e.Message+" "+why
-}
-
-// fallShort says why not all of a workload's pods would run. A user without dry runs keeps the
-// verdict on one pod, which scripts that run under a read-only account rely on.
-func (d *dryRun) fallShort(s *subject, e *Explanation, why string) {
-	verdict := d.certainty(e)
-	if s.lacksRight && e.Fits != No {
-		verdict = e.Fits
-		d.console.Warnf("%s: not all its pods fit, but the exit code is for one pod, because you may not create them", s.title)
-	}
-	e.refuse(verdict, why)
 }
 
 // stalls reports whether a rollout that surges first finds no room beside the old pods.

@@ -12,14 +12,15 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/cli-runtime/pkg/resource"
 	kjson "sigs.k8s.io/json"
 
+	"hostports.dev/scheduler/internal/admission"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
-	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
 
@@ -40,8 +41,6 @@ type subject struct {
 	// admitted says that pod is the result of a dry run. refusal is set if the dry run failed.
 	admitted bool
 	refusal  string
-	// lacksRight says that the user may not ask for a dry run.
-	lacksRight bool
 }
 
 // input is what the command's arguments or files hold.
@@ -123,16 +122,22 @@ func (o *explainOptions) subjectsIn(object *unstructured.Unstructured, namespace
 			for _, field := range unknown {
 				o.console.Warnf("%s: %v", s.title, field)
 			}
-			asCreated(s.pod, namespace, name)
+			s.pod = podOf(&v1.PodTemplateSpec{ObjectMeta: s.pod.ObjectMeta, Spec: s.pod.Spec}, namespace, name)
 		}
 		subjects = append(subjects, s)
 	}
 	if len(subjects) == 0 {
 		return nil, nil
 	}
-	for key := range podports.RequestAnnotations(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: object.GetAnnotations()}}) {
-		if !slices.ContainsFunc(subjects, func(s *subject) bool { return metav1.HasAnnotation(s.pod.ObjectMeta, key) }) {
-			o.console.Warnf("%s has requests among its own annotations, where they do nothing: move them to the pod template's", title)
+	if !isPod {
+		// A request on the object is in its place if any of the templates has it too.
+		all := &v1.Pod{}
+		for _, s := range subjects {
+			all.Annotations = labels.Merge(all.Annotations, s.pod.Annotations)
+		}
+		outer := metav1.ObjectMeta{Labels: object.GetLabels(), Annotations: object.GetAnnotations()}
+		for _, warning := range (admission.Workload{Kind: object.GetKind(), Outer: []metav1.ObjectMeta{outer}, Pod: all}).Misplaced() {
+			o.console.Warnf("%s", warning)
 		}
 	}
 	s := subjects[0]

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"regexp"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -31,14 +30,26 @@ type Refused struct{ Message string }
 
 func (r *Refused) Error() string { return r.Message }
 
-// Admission refuses with the status Forbidden too, but only authorization uses these words.
-var lacksRight = regexp.MustCompile(`forbidden: User ".*" cannot (get|create|patch) resource`)
+// ByUs reports whether one of the chart's policies or its webhook is the cause.
+func (r *Refused) ByUs() bool { return r.Message == controllerDown || namesUs.MatchString(r.Message) }
+
+const controllerDown = "the controller that admits pods with requests does not answer, and no such pod can be created until it does: " +
+	"see the pods of the Deployment " + ControllerName + ", and whether the API server can reach them"
+
+var (
+	// Admission refuses with the status Forbidden too, but only authorization uses these words.
+	lacksRight = regexp.MustCompile(`forbidden: User ".*" cannot (get|create|patch) resource`)
+	namesUs    = regexp.MustCompile(`\.hostports\.dev['"]`)
+	unanswered = regexp.MustCompile(`failed calling webhook "[^"]*hostports\.dev"`)
+)
 
 func classify(err error) error {
 	status, fromServer := errors.AsType[*apierrors.StatusError](err)
 	switch {
 	case !fromServer:
 		return err
+	case unanswered.MatchString(err.Error()):
+		return &Refused{controllerDown}
 	case lacksRight.MatchString(err.Error()), apierrors.IsNotFound(err):
 		return errors.Join(ErrNotAsked, err)
 	case status.Status().Code >= 400 && status.Status().Code < 500 && !apierrors.IsUnauthorized(err) && !apierrors.IsTooManyRequests(err):
@@ -103,12 +114,9 @@ func (r *Reader) TryCreate(ctx context.Context, pod *v1.Pod) (*v1.Pod, error) {
 	return created, classify(err)
 }
 
-// serverWarnings prints each of the API server's warnings once, and those of our own policy without their preamble.
+// serverWarnings prints each of the API server's warnings once.
 type serverWarnings struct{ console *output.Console }
 
 func (w serverWarnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, message string) {
-	if _, ours, ok := strings.Cut(message, "with binding 'warnings.hostports.dev': "); ok {
-		message = ours
-	}
 	w.console.Warnf("%s", message)
 }

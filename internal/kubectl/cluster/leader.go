@@ -31,13 +31,13 @@ func (r *Reader) LacksLeader(ctx context.Context, c *Catalog) (bool, error) {
 		case first != "":
 			return lease.ResourceVersion == first, nil
 		case ptr.Deref(lease.Spec.HolderIdentity, "") != "" && lease.Spec.RenewTime != nil &&
-			time.Since(lease.Spec.RenewTime.Time) < time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second:
+			r.clock.Since(lease.Spec.RenewTime.Time) < time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0))*time.Second:
 			return false, nil
 		}
 		// This machine's clock may be wrong, or a standby about to take over.
 		first = lease.ResourceVersion
 		select {
-		case <-time.After(renewal):
+		case <-r.clock.After(renewal):
 		case <-ctx.Done():
 		}
 	}

@@ -26,23 +26,29 @@ type Node struct {
 	Advertised resources.Counts
 	// Pods are bound to the node or have a claim on it, and Nominees wait for room on it. Only Snapshot fills them in.
 	Pods, Nominees []*Pod
+
+	deleted *metav1.Time
 }
 
 func newNode(node *v1.Node) *Node {
 	n := &Node{Name: node.Name, Config: nodeconfig.New(node), Addresses: node.Status.Addresses, Taints: node.Spec.Taints, Advertised: resources.In(node.Status.Allocatable)}
+	n.deleted = node.DeletionTimestamp.DeepCopy()
 	if node.Spec.Unschedulable {
 		n.Taints = append(n.Taints, v1.Taint{Key: v1.TaintNodeUnschedulable, Effect: v1.TaintEffectNoSchedule})
 	}
 	return n
 }
 
+// Object returns as much of the Node as decides whether a pod may run on it.
+func (n *Node) Object() *v1.Node {
+	return &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: n.Name, Labels: n.Config.Labels, DeletionTimestamp: n.deleted}, Spec: v1.NodeSpec{Taints: n.Taints}}
+}
+
 // Ports indexes the ports that the node's pods hold, as the scheduler does.
 func (n *Node) Ports() allocator.Node {
 	var holdings []podports.Holding
 	for _, pod := range n.Pods {
-		for _, port := range pod.Held() {
-			holdings = append(holdings, port.Holding)
-		}
+		holdings = append(holdings, pod.holdings()...)
 	}
 	return allocator.NewNode(n.Config, holdings)
 }
@@ -96,7 +102,11 @@ type Snapshot struct {
 	// NodesUnseen says that the user may not read nodes. Nodes are then those of
 	// the pods that were seen, and their labels and annotations are taken to refuse nothing.
 	NodesUnseen bool
-	// PodsUnseen says that pods of other namespaces are missing.
+	// Claims are those whose pods are away or have no node, also where the node is gone.
+	Claims []*Claim
+	// Waiting has the pods with static ports and no request that have no node yet.
+	Waiting []*v1.Pod
+	// PodsUnseen says that the pods or the claims of other namespaces are missing.
 	PodsUnseen bool
 	// ClaimsOff says that the cluster has no HostPortClaim resource.
 	ClaimsOff bool
@@ -122,22 +132,24 @@ func (r *Reader) Snapshot(ctx context.Context, namespace, name, selector string)
 	} else if err != nil {
 		return nil, err
 	}
-	pods, err := r.Pods(ctx, Query{Namespace: namespace, AllNamespaces: true, Node: name})
+	pods, err := r.PodsAndClaims(ctx, Query{Namespace: namespace, AllNamespaces: true, Node: name})
 	if err != nil {
 		return nil, err
 	}
-	s.PodsUnseen = pods.Partial
-	if s.ClaimsOff, err = pods.AddClaims(ctx); err != nil {
-		return nil, err
-	}
+	s.PodsUnseen, s.ClaimsOff = pods.Partial || pods.ClaimsUnseen, pods.ClaimsOff
 	for _, pod := range slices.SortedFunc(maps.Values(pods.Items), ComparePods) {
+		if pod.Claim != nil {
+			s.Claims = append(s.Claims, pod.Claim)
+		} else if pod.Unbound != nil && !podports.HasRequests(pod.Unbound) {
+			s.Waiting = append(s.Waiting, pod.Unbound)
+		}
 		if s.NodesUnseen && pod.Node != "" && nodes[pod.Node] == nil {
 			nodes[pod.Node] = unseenNode(pod.Node)
 		}
 		if node := nodes[pod.Node]; node != nil {
 			node.Pods = append(node.Pods, pod)
-		} else if pod.Nominee != nil {
-			if node := nodes[pod.Nominee.Status.NominatedNodeName]; node != nil {
+		} else if pod.Unbound != nil {
+			if node := nodes[pod.Unbound.Status.NominatedNodeName]; node != nil {
 				node.Nominees = append(node.Nominees, pod)
 			}
 		}

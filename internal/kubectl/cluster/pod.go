@@ -43,8 +43,12 @@ type Pod struct {
 	Told            podports.Addresses
 	HostIPs, PodIPs []string
 	HostNetwork     bool
-	// Nominee is the whole pod, while it waits for a preemption to make room.
-	Nominee *v1.Pod
+	// Distrusted says that the pod's record cannot be trusted. It holds its ports, but nothing forwards or publishes them.
+	Distrusted bool
+	// Unbound is the whole pod, while it waits for a preemption to make room, or waits with static ports and no request.
+	Unbound *v1.Pod
+	// Claim is set for a stand-in, whose phase is Away.
+	Claim *Claim
 }
 
 // String returns NAMESPACE/NAME.
@@ -61,15 +65,37 @@ func (p *Pod) Held() []Port {
 	return slices.DeleteFunc(slices.Clone(p.Ports), func(port Port) bool { return !p.Holds(port) })
 }
 
-// Summarize returns the pod's summary, or nil if it neither holds nor requests a port.
+func (p *Pod) holdings() (holdings []podports.Holding) {
+	for _, port := range p.Ports {
+		if p.Holds(port) {
+			holdings = append(holdings, port.Holding)
+		}
+	}
+	return holdings
+}
+
+// Summarize returns the pod's summary, or nil if it neither holds nor requests a port. It warns of a record that cannot be trusted.
 func (r *Reader) Summarize(pod *v1.Pod) *Pod {
+	p, err := r.summarize(pod)
+	if err != nil {
+		r.console.Warnf("pod %s/%s: %v", pod.Namespace, pod.Name, err)
+	}
+	return p
+}
+
+func (r *Reader) summarize(pod *v1.Pod) (*Pod, error) {
 	if !podports.HasPorts(pod) || podports.Finished(pod) {
-		return nil
+		return nil, nil
+	}
+	_, err := podports.Answers(pod)
+	if errors.Is(err, podports.ErrNoRecord) {
+		err = nil
 	}
 	p := &Pod{Namespace: r.share(pod.Namespace), Name: pod.Name, Node: r.share(pod.Spec.NodeName), UID: pod.UID, HostNetwork: pod.Spec.HostNetwork}
 	if p.Ports = r.portsOf(pod); len(p.Ports) == 0 {
-		return nil
+		return nil, err
 	}
+	p.Distrusted = err != nil || p.Ports[0].Source == podports.Salvaged
 	if p.Ports[0].Source == podports.FromRecord {
 		told := podports.AddressesOf(pod)
 		p.Told = podports.Addresses{Preferred: r.share(told.Preferred), IPv4: r.share(told.IPv4), IPv6: r.share(told.IPv6)}
@@ -80,8 +106,8 @@ func (r *Reader) Summarize(pod *v1.Pod) *Pod {
 	for _, ip := range pod.Status.PodIPs {
 		p.PodIPs = append(p.PodIPs, ip.IP)
 	}
-	if p.Node == "" && pod.Status.NominatedNodeName != "" {
-		p.Nominee = pod.DeepCopy() // a pointer into the list would keep the whole page in memory
+	if p.Node == "" && (pod.Status.NominatedNodeName != "" || !podports.HasRequests(pod)) {
+		p.Unbound = pod.DeepCopy() // a pointer into the list would keep the whole page in memory
 	}
 	switch {
 	case pod.DeletionTimestamp != nil:
@@ -95,15 +121,12 @@ func (r *Reader) Summarize(pod *v1.Pod) *Pod {
 	default:
 		p.Phase = Assigned
 	}
-	return p
+	return p, err
 }
 
 // portsOf returns what the pod holds, after its requests if those have no answer.
 func (r *Reader) portsOf(pod *v1.Pod) []Port {
-	held, err := podports.Held(pod)
-	if err != nil && !errors.Is(err, podports.ErrNoRecord) {
-		r.console.Warnf("pod %s/%s: %v", pod.Namespace, pod.Name, err)
-	}
+	held, _ := podports.Held(pod) // Answers gives the same error
 	var requested []Port
 	if len(held) == 0 || held[0].Source == podports.FromHostPort {
 		for key, value := range podports.RequestAnnotations(pod) {

@@ -30,6 +30,14 @@ type Query struct {
 	wants func(*v1.Pod, Port) bool
 }
 
+// scope returns the namespace to list.
+func (q Query) scope() string {
+	if q.AllNamespaces {
+		return metav1.NamespaceAll
+	}
+	return q.Namespace
+}
+
 func (q Query) options() metav1.ListOptions {
 	var terms []fields.Selector
 	if q.Node != "" {
@@ -46,27 +54,36 @@ type Pods struct {
 	Items map[types.UID]*Pod
 	// Partial says that all namespaces were asked for, and only one could be read.
 	Partial bool
+	// PodsAndClaims sets ClaimsOff if the cluster has no HostPortClaim resource, and ClaimsUnseen if the user may not list all that were asked for.
+	ClaimsOff, ClaimsUnseen bool
 
 	reader  *Reader
 	query   Query
 	version string
+	// observe is shown each pod that is listed, also one without ports.
+	observe func(*v1.Pod)
 }
 
 // Pods lists the pods that q selects.
 func (r *Reader) Pods(ctx context.Context, q Query) (*Pods, error) {
-	p := &Pods{Items: map[types.UID]*Pod{}, reader: r, query: q}
-	if q.AllNamespaces {
-		p.query.Namespace = metav1.NamespaceAll
-	}
+	p := r.newPods(q)
+	return p, p.read(ctx)
+}
+
+func (r *Reader) newPods(q Query) *Pods {
+	return &Pods{Items: map[types.UID]*Pod{}, reader: r, query: q, observe: func(*v1.Pod) {}}
+}
+
+func (p *Pods) read(ctx context.Context) error {
 	ignore := func(_, _ *Pod) {}
 	err := p.list(ctx, ignore)
-	if q.AllNamespaces && apierrors.IsForbidden(err) {
-		p.query.Namespace, p.Partial = q.Namespace, true
+	if p.query.AllNamespaces && apierrors.IsForbidden(err) {
+		p.query.AllNamespaces, p.Partial = false, true
 		if err = p.list(ctx, ignore); err == nil {
-			r.console.Warnf("you may not list pods in all namespaces, so ports held outside namespace %q are not seen", q.Namespace)
+			p.reader.console.Warnf("you may not list pods in all namespaces, so ports held outside namespace %q are not seen", p.query.Namespace)
 		}
 	}
-	return p, err
+	return err
 }
 
 // list brings Items up to date in place, so that a second list needs no second copy.
@@ -74,8 +91,9 @@ func (p *Pods) list(ctx context.Context, changed func(before, after *Pod)) (err 
 	listed := make(map[types.UID]struct{}, len(p.Items))
 	// New pods are reported last, so that a port is seen to be freed before it is taken again.
 	var arrived []*Pod
-	p.version, err = each(ctx, p.reader, "pods", p.reader.core.Pods(p.query.Namespace).List, p.query.options(), func(pod *v1.Pod) {
+	p.version, err = each(ctx, p.reader, "pods", p.reader.core.Pods(p.query.scope()).List, p.query.options(), func(pod *v1.Pod) {
 		listed[pod.UID] = struct{}{}
+		p.observe(pod)
 		if before, after := p.set(pod); before != nil {
 			changed(before, after)
 		} else if after != nil {
@@ -134,7 +152,7 @@ func (p *Pods) watch(ctx context.Context, changed func(before, after *Pod), done
 		WatchFuncWithContext: func(ctx context.Context, from metav1.ListOptions) (watch.Interface, error) {
 			options := p.query.options()
 			options.ResourceVersion, options.AllowWatchBookmarks = from.ResourceVersion, from.AllowWatchBookmarks
-			return p.reader.core.Pods(p.query.Namespace).Watch(ctx, options)
+			return p.reader.core.Pods(p.query.scope()).Watch(ctx, options)
 		},
 	})
 	if err != nil {

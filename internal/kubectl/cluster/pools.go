@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"hostports.dev/scheduler/internal/ports/pools"
-	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
@@ -59,7 +58,7 @@ func (r *Reader) Catalog(ctx context.Context, c *Catalog) (_ *Catalog, err error
 	if !slices.ContainsFunc(c.Profiles, func(p Profile) bool { return p.Args.PoolSource == config.PoolSourceAPI }) {
 		return c, nil
 	}
-	list, err := r.pools.List(ctx, metav1.ListOptions{})
+	list, err := r.ours.Pools().List(ctx, metav1.ListOptions{})
 	switch unseen := apierrors.IsForbidden(err) || apierrors.IsNotFound(err); {
 	case apierrors.IsNotFound(err) && configured:
 		c.noCRD = true
@@ -73,7 +72,7 @@ func (r *Reader) Catalog(ctx context.Context, c *Catalog) (_ *Catalog, err error
 	}
 	if c.objects = list.Items; !configured {
 		r.console.Warnf("you cannot see the ConfigMap %s, so poolSource is taken to be API and all else its default; if that is wrong, %v", ConfigMapName, ErrPoolsUnseen)
-		// Only a scheduler with poolSource API writes the Ready condition.
+		// The Ready condition is written only under poolSource API.
 		c.Guessed = !slices.ContainsFunc(c.objects, func(o v1alpha1.HostPortPool) bool {
 			return meta.FindStatusCondition(o.Status.Conditions, v1alpha1.ConditionReady) != nil
 		})
@@ -147,7 +146,7 @@ type Unseen struct {
 }
 
 // Table returns the pools that serve in a profile.
-func (c *Catalog) Table(profile Profile, unseen Unseen) (*pools.Table, error) {
+func (c *Catalog) Table(profile Profile, unseen Unseen) *pools.Table {
 	relax := func(spec *v1alpha1.PoolSpec) {
 		if unseen.Nodes {
 			spec.NodeSelector = nil
@@ -156,21 +155,17 @@ func (c *Catalog) Table(profile Profile, unseen Unseen) (*pools.Table, error) {
 			spec.NamespaceSelector = nil
 		}
 	}
-	if profile.Args.PoolSource == config.PoolSourceConfig {
-		configured := slices.Clone(profile.Args.Pools)
-		for i := range configured {
-			relax(&configured[i].PoolSpec)
-		}
-		return pools.FromConfig(configured)
+	if c.noCRD && profile.Args.PoolSource == config.PoolSourceAPI {
+		return pools.Unavailable(pools.ErrNoCRD)
 	}
-	if c.noCRD {
-		return pools.Unavailable(pools.ErrNoCRD), nil
+	args := profile.Args.DeepCopy()
+	for i := range args.Pools {
+		relax(&args.Pools[i].PoolSpec)
 	}
 	objects := make([]*v1alpha1.HostPortPool, len(c.objects))
 	for i, object := range c.objects {
 		objects[i] = object.DeepCopy()
 		relax(&objects[i].Spec)
 	}
-	nodePorts, err := portset.Parse(*profile.Args.NodePortRange)
-	return pools.FromObjects(objects, nodePorts), err
+	return pools.New(args, objects)
 }

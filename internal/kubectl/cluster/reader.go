@@ -12,10 +12,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
+	appsv1 "k8s.io/client-go/kubernetes/typed/apps/v1"
 	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
+	"k8s.io/utils/clock"
 
 	"hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/internal/kubectl/output"
@@ -26,8 +28,9 @@ type Reader struct {
 	core     corev1.CoreV1Interface
 	leases   coordinationv1.LeasesGetter
 	dynamic  dynamic.Interface
-	pools    *client.Pools
-	claims   func(namespace string) *client.Claims
+	apps     appsv1.DeploymentsGetter
+	ours     *client.Client
+	clock    clock.Clock
 	console  *output.Console
 	pageSize int64
 	// shared holds one copy of each string that many pods repeat.
@@ -39,12 +42,12 @@ func NewReader(config *rest.Config, console *output.Console, pageSize int64) (*R
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // requests go one at a time
 	config.WarningHandler, config.WarningHandlerWithContext = nil, serverWarnings{console}
-	r := &Reader{console: console, pageSize: pageSize, shared: map[string]string{}}
+	r := &Reader{clock: clock.RealClock{}, console: console, pageSize: pageSize, shared: map[string]string{}}
 	var errs [5]error
-	r.pools, errs[0] = client.NewPools(config)
-	r.claims, errs[1] = client.NewClaims(config)
-	r.dynamic, errs[2] = dynamic.NewForConfig(config)
+	r.ours, errs[0] = client.New(config)
+	r.dynamic, errs[1] = dynamic.NewForConfig(config)
 	config.ContentType = runtime.ContentTypeProtobuf
+	r.apps, errs[2] = appsv1.NewForConfig(config)
 	r.core, errs[3] = corev1.NewForConfig(config)
 	r.leases, errs[4] = coordinationv1.NewForConfig(config)
 	return r, cmp.Or(errs[:]...)

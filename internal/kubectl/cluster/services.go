@@ -27,7 +27,7 @@ func (r *Reader) SelectService(ctx context.Context, q *Query, name string) error
 	}
 	q.Selector = selection.Selector.String()
 	q.wants = func(pod *v1.Pod, port Port) bool {
-		named, _ := services.Ports(pod)
+		named := services.Ports(pod)
 		return slices.ContainsFunc(s.Spec.Ports, func(wanted v1.ServicePort) bool {
 			if port.Protocols&podports.ProtocolOf(wanted.Protocol) == 0 {
 				return false

@@ -22,10 +22,18 @@ type podHolding struct {
 }
 
 // Clashes returns the overlaps among the pods of one node, each twice: once for each of its two pods.
-func Clashes(pods []*v1.Pod) (clashes []Clash) {
-	var held []podHolding
+func Clashes(pods []*v1.Pod) []Clash {
+	held := make(map[*v1.Pod][]Holding, len(pods))
 	for _, pod := range pods {
-		holdings, _ := Holdings(pod) // a pod with a damaged record still holds ports
+		held[pod], _ = Holdings(pod) // a pod with a damaged record still holds ports
+	}
+	return ClashesAmong(held)
+}
+
+// ClashesAmong is Clashes for a caller that has read what each pod holds.
+func ClashesAmong(pods map[*v1.Pod][]Holding) (clashes []Clash) {
+	var held []podHolding
+	for pod, holdings := range pods {
 		for _, h := range holdings {
 			held = append(held, podHolding{h, pod})
 		}

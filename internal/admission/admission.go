@@ -62,6 +62,9 @@ func (r Rules) AdmitPod(pod *v1.Pod) (warnings []string, err error) {
 	}
 	m := mutation{Rules: r, pod: pod, requests: requests}
 	if r.Mutate && podports.HasRequests(pod) {
+		if err := checkSize(pod, requests); err != nil {
+			return nil, err
+		}
 		m.fillIn()
 	}
 	if warnings, err = m.keepStaticPortsApart(); err != nil {

@@ -8,6 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
+
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // This file adds the init containers and volumes with which the helper probes ports and renders files.
@@ -54,6 +56,26 @@ func (m *mutation) helper(name string, serves *v1.Container) *v1.Container {
 	}
 	*inits = slices.Insert(*inits, 0, helper)
 	return &(*inits)[0]
+}
+
+func isHelper(c *v1.Container) bool {
+	return c.Name == helperName || c.Name == podports.RenderContainer
+}
+
+// keepHelpersAhead moves the helpers back to the front if a later webhook has put a container that needs their work before them.
+func (m *mutation) keepHelpersAhead() {
+	inits, needed := m.pod.Spec.InitContainers, false
+	for i := range inits {
+		if !isHelper(&inits[i]) {
+			needed = needed || slices.ContainsFunc(inits[i].VolumeMounts, func(mount v1.VolumeMount) bool {
+				return mount.Name == helperName || strings.HasPrefix(mount.Name, copyPrefix)
+			})
+		} else if needed {
+			helper := inits[i]
+			copy(inits[1:], inits[:i])
+			inits[0] = helper
+		}
+	}
 }
 
 func podSecurity(pod *v1.Pod) v1.PodSecurityContext {

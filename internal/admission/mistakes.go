@@ -33,29 +33,40 @@ func withoutEmpty(sentences []string) []string {
 
 var (
 	likeRequestKey   = regexp.MustCompile(`(?i)^req[a-z]*[.-]host|host-?ports?[.a-z]*/req`)
+	likeDeliveryKey  = regexp.MustCompile(`(?i)^env[a-z]*[.-]host-?ports?[./]|host-?ports?[.a-z]*/(rend|env)`)
 	likeOurKey       = regexp.MustCompile(`(?i)host-?ports?[./]`)
 	likeRequestValue = regexp.MustCompile(`(?i)^\s*([-0-9a-z]+/)?(tcp|udp|sctp)\s*($|[,+])`)
 )
 
 func misspelt(meta *metav1.ObjectMeta) string {
-	var keys []string
+	var keys, deliveryKeys []string
 	look := func(entries map[string]string, isRight func(key string) bool) {
 		for key, value := range entries {
-			// The first test spares nearly every key the regular expressions.
-			if strings.Contains(strings.ToLower(key), "host") && !isRight(key) &&
-				(likeRequestKey.MatchString(key) || likeOurKey.MatchString(key) && likeRequestValue.MatchString(value)) {
+			switch {
+			case !strings.Contains(strings.ToLower(key), "host") || isRight(key): // this spares nearly every key the regular expressions
+			case likeRequestKey.MatchString(key):
+				keys = append(keys, key)
+			case likeDeliveryKey.MatchString(key):
+				deliveryKeys = append(deliveryKeys, key)
+			case likeOurKey.MatchString(key) && likeRequestValue.MatchString(value):
 				keys = append(keys, key)
 			}
 		}
 	}
-	look(meta.Annotations, func(key string) bool {
-		return podports.IsRequestKey(key) || podports.IsAssignedKey(key) || strings.HasPrefix(key, podports.EnvPrefix)
-	})
+	look(meta.Annotations, func(key string) bool { return isAuthorsKey(key) || podports.IsAssignedKey(key) })
 	look(meta.Labels, func(string) bool { return false })
-	if len(keys) == 0 {
-		return ""
+	switch {
+	case len(keys) > 0:
+		return slices.Min(keys) + " asks for no host port: write it as the annotation " + podports.RequestPrefix + "NAME"
+	case len(deliveryKeys) > 0:
+		return slices.Min(deliveryKeys) + " does nothing: write it as the annotation " + podports.EnvPrefix + "VARIABLE or " + podports.RenderKey
 	}
-	return slices.Min(keys) + " asks for no host port: write it as the annotation " + podports.RequestPrefix + "NAME"
+	return ""
+}
+
+// isAuthorsKey reports whether an annotation is one of those that a pod's author writes.
+func isAuthorsKey(key string) bool {
+	return podports.IsRequestKey(key) || isVariableKey(key) || key == podports.RenderKey
 }
 
 func unrequested(pod *v1.Pod) string {

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"bytes"
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -36,6 +37,7 @@ func (m *mutation) fillIn() {
 	m.followProbes() // while the ports that they name are still declared
 	m.replacePorts()
 	m.renderVolumes()
+	m.keepHelpersAhead()
 	m.addVariables() // also to the helpers' containers
 	m.countPorts()
 	m.addGate()
@@ -51,17 +53,22 @@ func (m *mutation) useOurScheduler() {
 // number, the whole entry goes, and an annotation remembers it for requests and Services that name it.
 func (m *mutation) replacePorts() {
 	var removed []v1.ContainerPort
+	stayingNames := map[string]int32{}
 	for c := range podports.Lifelong(m.pod) {
 		var staying []v1.ContainerPort
 		for _, port := range c.Ports {
 			switch r, _ := podports.Replacing(m.requests, port.ContainerPort, podports.ProtocolOf(port.Protocol)); {
 			case r != nil && r.Moves():
+				// A name stands for its first port, and the removed ports will be looked at first.
+				if first, taken := stayingNames[port.Name]; taken && first != port.ContainerPort {
+					port.Name = ""
+				}
 				removed, m.overruled = append(removed, port), true
 				continue
 			case r != nil && port.HostPort != 0:
 				port.HostPort, m.overruled = 0, true
 			}
-			staying = append(staying, port)
+			staying, stayingNames[port.Name] = append(staying, port), cmp.Or(stayingNames[port.Name], port.ContainerPort)
 		}
 		c.Ports = staying
 	}
@@ -96,7 +103,9 @@ func countingContainer(pod *v1.Pod) *v1.Container {
 	if len(pod.Spec.Containers) == 0 {
 		return nil
 	}
-	i := slices.IndexFunc(pod.Spec.Containers, func(c v1.Container) bool { return resources.In(c.Resources.Requests) != nil })
+	i := slices.IndexFunc(pod.Spec.Containers, func(c v1.Container) bool {
+		return resources.In(c.Resources.Requests) != nil || resources.In(c.Resources.Limits) != nil
+	})
 	return &pod.Spec.Containers[max(i, 0)]
 }
 

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/text"
 )
 
 // This file makes probes and hooks follow the requests. The kubelet finds their ports only among the declared ones.
@@ -80,6 +81,22 @@ func (h handler) runsHelper() bool {
 	return exec != nil && slices.Index(exec.Command, helperPath) == 0
 }
 
+// helperPort returns the request that the helper's command names, in any of the ways in which the helper accepts it.
+func (h handler) helperPort() (request string) {
+	if !h.runsHelper() {
+		return ""
+	}
+	command := h.action().Exec.Command
+	for i, argument := range command {
+		if flag, value, joined := strings.Cut(argument, "="); flag == "--port" || flag == "-port" {
+			if request = value; !joined && i+1 < len(command) {
+				request = command[i+1]
+			}
+		}
+	}
+	return strings.ToLower(strings.ReplaceAll(strings.TrimSpace(request), "_", "-"))
+}
+
 // targets finds the requests that a pod's probes and hooks are meant for.
 type targets struct {
 	requests []podports.Request
@@ -142,7 +159,10 @@ func (r Rules) checkHandlers(pod *v1.Pod, requests []podports.Request) error {
 	for c := range podports.Lifelong(pod) {
 		for _, h := range handlersOf(c) {
 			_, port, _ := h.address()
+			asked := h.helperPort()
 			switch request, _ := t.of(c, h); {
+			case h.runsHelper() && t.named(asked) == nil && !strings.Contains(asked, "$("):
+				return fmt.Errorf("container %s runs %s on the port %s, which the pod does not request: give --port the name of a request", c.Name, helperPath, text.Quote(asked))
 			case request != nil && request.Protocols&podports.TCP == 0:
 				return fmt.Errorf("container %s has a probe or hook on port %s, and that request lacks TCP: add tcp to it, or write an exec", c.Name, &port)
 			case request != nil && (!r.Mutate || !r.Probes && request.ContainerPort == 0):
@@ -172,7 +192,7 @@ func (m *mutation) followProbes() {
 				m.overruled = true
 			}
 			if h.runsHelper() && m.Probes {
-				m.aimHelper(h.action().Exec, t)
+				m.aimHelper(h.action().Exec, t.named(h.helperPort()))
 				if !mountsHelperDir(c) {
 					first = cmp.Or(first, c)
 					c.VolumeMounts = append(c.VolumeMounts, v1.VolumeMount{Name: helperName, MountPath: helperDir, ReadOnly: true})
@@ -193,14 +213,12 @@ func mountsHelperDir(c *v1.Container) bool {
 }
 
 // aimHelper tells a command that the author wrote where the process listens, if that is not on the assigned number.
-func (m *mutation) aimHelper(exec *v1.ExecAction, t targets) {
-	for _, argument := range exec.Command {
-		name, isPort := strings.CutPrefix(argument, "--port=")
-		if r := t.named(name); isPort && r != nil && r.ContainerPort != 0 {
-			if flag := "--number=" + strconv.Itoa(r.ContainerPort); !slices.Contains(exec.Command, flag) {
-				exec.Command, m.overruled = append(exec.Command, flag), true
-			}
-		}
+func (m *mutation) aimHelper(exec *v1.ExecAction, r *podports.Request) {
+	if r == nil || r.ContainerPort == 0 {
+		return
+	}
+	if flag := "--number=" + strconv.Itoa(r.ContainerPort); !slices.Contains(exec.Command, flag) {
+		exec.Command, m.overruled = append(exec.Command, flag), true
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -19,6 +20,13 @@ import (
 
 // This file has the helper write ports into a pod's configuration files. An init container copies
 // each volume into an emptyDir as it does so, and the other containers mount that in its place.
+
+const (
+	// copyPrefix starts the name of each such emptyDir.
+	copyPrefix = "hostports-rendered-"
+	// maxRendered is how many volumes a pod may have rendered.
+	maxRendered = 32
+)
 
 // rendering is what the helper does to one volume.
 type rendering struct {
@@ -58,10 +66,20 @@ func checkRendering(pod *v1.Pod, requests []podports.Request) error {
 		}
 	}
 	renderings := renderingsOf(pod, requests)
+	if err := checkRenderedCount(renderings); err != nil {
+		return err
+	}
 	for _, name := range slices.Sorted(maps.Keys(renderings)) {
 		if err := cmp.Or(checkVolume(pod, name), renderings[name].checkEdits()); err != nil {
 			return fmt.Errorf("the volume %s cannot be rendered for the annotation %s or the option file: %w", text.Quote(name), podports.RenderKey, err)
 		}
+	}
+	return nil
+}
+
+func checkRenderedCount(renderings map[string]*rendering) error {
+	if len(renderings) > maxRendered {
+		return fmt.Errorf("the annotation %s and the option file name %d volumes and the limit is %d: join some in a projected volume", podports.RenderKey, len(renderings), maxRendered)
 	}
 	return nil
 }
@@ -73,10 +91,10 @@ func checkVolume(pod *v1.Pod, name string) error {
 	switch volume := volumeNamed(pod, name); {
 	case volume == nil:
 		var names []string
-		for _, other := range pod.Spec.Volumes {
+		for _, other := range pod.Spec.Volumes[:min(len(pod.Spec.Volumes), 20)] {
 			names = append(names, other.Name)
 		}
-		return fmt.Errorf("the pod has none of that name, and its volumes are %.200q", names)
+		return fmt.Errorf("the pod has none of that name, and its volumes include %.63q", names)
 	case volume.ConfigMap == nil && volume.Secret == nil && volume.Projected == nil:
 		return errors.New("it is not a ConfigMap, Secret or projected volume")
 	case volume.Projected != nil && slices.ContainsFunc(volume.Projected.Sources, isRenewed):
@@ -88,11 +106,11 @@ func checkVolume(pod *v1.Pod, name string) error {
 }
 
 func (r *rendering) checkEdits() error {
-	for _, path := range slices.Sorted(maps.Keys(r.edits)) {
-		for i, a := range r.edits[path] {
-			for _, b := range r.edits[path][:i] {
+	for _, file := range slices.Sorted(maps.Keys(r.edits)) {
+		for i, a := range r.edits[file] {
+			for _, b := range r.edits[file][:i] {
 				if a.OldPort == b.OldPort && a.Name != b.Name {
-					return fmt.Errorf("the requests %s and %s would both change %d in %s: make them one request, as with tcp+udp, or write their variables in the file", b.Name, a.Name, a.OldPort, text.Quote(path))
+					return fmt.Errorf("the requests %s and %s would both change %d in %s: make them one request, as with tcp+udp, or write their variables in the file", b.Name, a.Name, a.OldPort, text.Quote(file))
 				}
 			}
 		}
@@ -113,10 +131,10 @@ func readersOf(pod *v1.Pod, volume string) (readers []*v1.Container) {
 
 // copyName returns the name of the emptyDir that takes a volume's place.
 func copyName(volume string) string {
-	if name := "hostports-rendered-" + volume; len(name) <= validation.DNS1123LabelMaxLength {
+	if name := copyPrefix + volume; len(name) <= validation.DNS1123LabelMaxLength {
 		return name
 	}
-	return fmt.Sprintf("hostports-rendered-%.8x", sha256.Sum256([]byte(volume)))
+	return fmt.Sprintf("%s%.8x", copyPrefix, sha256.Sum256([]byte(volume)))
 }
 
 func (m *mutation) renderVolumes() {
@@ -124,13 +142,16 @@ func (m *mutation) renderVolumes() {
 	command := []string{"/probe", "render"}
 	var mounts []v1.VolumeMount
 	var served *v1.Container
-	var owner *int64
+	var needsGroup, needsRoot bool
 	for _, name := range slices.Sorted(maps.Keys(renderings)) {
 		if checkVolume(m.pod, name) != nil {
 			continue // with validation off, the pod gets this far
 		}
 		volume, readers := *volumeNamed(m.pod, name), readersOf(m.pod, name)
-		served, owner = cmp.Or(served, readers[0]), cmp.Or(owner, m.ownerFor(&volume, readers))
+		served = cmp.Or(served, readers[0])
+		if m.isPrivate(&volume) {
+			needsGroup, needsRoot = true, needsRoot || slices.ContainsFunc(readers, m.mayBeRoot)
+		}
 		m.repoint(readers, name)
 		medium := v1.StorageMediumDefault
 		if isSecret(&volume) {
@@ -145,9 +166,12 @@ func (m *mutation) renderVolumes() {
 		return
 	}
 	renderer := m.helper(podports.RenderContainer, served)
-	if renderer.Command = command; owner != nil {
-		renderer.SecurityContext = cmp.Or(renderer.SecurityContext, &v1.SecurityContext{})
-		renderer.SecurityContext.RunAsUser, renderer.SecurityContext.RunAsNonRoot = owner, new(false)
+	renderer.Command, renderer.SecurityContext = command, cmp.Or(renderer.SecurityContext, &v1.SecurityContext{})
+	if needsGroup {
+		renderer.SecurityContext.RunAsGroup = new(int64(0))
+	}
+	if needsRoot {
+		renderer.SecurityContext.RunAsUser, renderer.SecurityContext.RunAsNonRoot = new(int64(0)), new(false)
 	}
 	for _, mount := range mounts {
 		if !slices.ContainsFunc(renderer.VolumeMounts, func(had v1.VolumeMount) bool { return had.MountPath == mount.MountPath }) {
@@ -160,9 +184,9 @@ func (r *rendering) flags(volume string) (flags []string) {
 	if r.expand {
 		flags = append(flags, "--expand="+volume)
 	}
-	for _, path := range slices.Sorted(maps.Keys(r.edits)) {
-		for _, request := range r.edits[path] {
-			flags = append(flags, asText(fmt.Sprintf("--replace=%s:%d:%d:%s/%s", request.Name, request.OldPort, request.Count, volume, path)))
+	for _, file := range slices.Sorted(maps.Keys(r.edits)) {
+		for _, request := range r.edits[file] {
+			flags = append(flags, asText(fmt.Sprintf("--replace=%s:%d:%d:%s/%s", request.Name, request.OldPort, request.Count, volume, file)))
 		}
 	}
 	return flags
@@ -176,6 +200,24 @@ func (m *mutation) repoint(readers []*v1.Container, volume string) {
 				mount.Name, mount.ReadOnly, m.overruled = copyName(volume), true, true
 			}
 		}
+		allowNestedMounts(c, copyName(volume))
+	}
+}
+
+// allowNestedMounts makes a mount writable if it has another inside it. The kubelet makes the directories
+// for those in a ConfigMap or a Secret, but in an emptyDir that is left to the container runtime.
+func allowNestedMounts(c *v1.Container, volume string) {
+	var paths []string
+	for _, mount := range c.VolumeMounts {
+		paths = append(paths, path.Clean(mount.MountPath))
+	}
+	slices.Sort(paths)
+	for i := range c.VolumeMounts {
+		mount := &c.VolumeMounts[i]
+		inside := path.Clean(mount.MountPath) + "/"
+		if next, _ := slices.BinarySearch(paths, inside); mount.Name == volume && next < len(paths) && strings.HasPrefix(paths[next], inside) {
+			mount.ReadOnly, mount.RecursiveReadOnly = false, nil
+		}
 	}
 }
 
@@ -183,19 +225,15 @@ func isSecret(volume *v1.Volume) bool {
 	return volume.Secret != nil || volume.Projected != nil && slices.ContainsFunc(volume.Projected.Sources, func(s v1.VolumeProjection) bool { return s.Secret != nil })
 }
 
-// ownerFor returns root if the volume has a file that only root may read, and a container that may be root mounts it. The
-// helper then has to be root as well, to read that file and to own its copy. It still has no capability.
-func (m *mutation) ownerFor(volume *v1.Volume, readers []*v1.Container) *int64 {
-	pod := podSecurity(m.pod)
-	mayBeRoot := func(c *v1.Container) bool {
-		own := ptr.Deref(c.SecurityContext, v1.SecurityContext{})
-		return ptr.Deref(cmp.Or(own.RunAsUser, pod.RunAsUser), 0) == 0 && !ptr.Deref(cmp.Or(own.RunAsNonRoot, pod.RunAsNonRoot), false)
-	}
-	isPrivate := func(mode *int32) bool { return mode != nil && *mode&0o004 == 0 }
-	if pod.FSGroup == nil && slices.ContainsFunc(modesOf(volume), isPrivate) && slices.ContainsFunc(readers, mayBeRoot) {
-		return new(int64(0))
-	}
-	return nil
+// isPrivate reports whether the volume has a file that only the user or the group root may read. To read it, and to give its copy
+// the same readers, the helper then joins that group, and becomes that user if a reader may be. It still has no capability.
+func (m *mutation) isPrivate(volume *v1.Volume) bool {
+	return podSecurity(m.pod).FSGroup == nil && slices.ContainsFunc(modesOf(volume), func(mode *int32) bool { return mode != nil && *mode&0o004 == 0 })
+}
+
+func (m *mutation) mayBeRoot(c *v1.Container) bool {
+	own, pod := ptr.Deref(c.SecurityContext, v1.SecurityContext{}), podSecurity(m.pod)
+	return ptr.Deref(cmp.Or(own.RunAsUser, pod.RunAsUser), 0) == 0 && !ptr.Deref(cmp.Or(own.RunAsNonRoot, pod.RunAsNonRoot), false)
 }
 
 // modesOf returns the volume's default mode and those of its items. Nil stands for one that is not set.

@@ -14,7 +14,11 @@ import (
 // AdmitService points a Service's numeric target ports at the requests that its annotation names, since Kubernetes would
 // publish a number as it stands. hadSelector says that the Service has had spec.selector, and so has Kubernetes' own endpoints.
 func AdmitService(service *v1.Service, hadSelector bool) (warnings []string, err error) {
-	if hadSelector && services.Select(service).External {
+	selection := services.Select(service)
+	if selection.Err != nil {
+		warnings = append(warnings, fmt.Sprintf("annotation %s has no effect: %v", services.SelectorKey, selection.Err))
+	}
+	if hadSelector && selection.External {
 		return nil, fmt.Errorf("the Service has had spec.selector, and Kubernetes never removes the endpoints that it wrote for that, so they would "+
 			"lead to whatever pods get those addresses: delete the Service, and create it again with the annotation %s", services.SelectorKey)
 	}

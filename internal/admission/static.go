@@ -32,7 +32,8 @@ const (
 
 // Exposed returns the static ports of a pod that our scheduler is not going to place.
 func (s Settings) Exposed(pod *v1.Pod) []podports.Holding {
-	if s.StaticPorts == Ignore || pod.Spec.NodeName == "" && (pod.Spec.SchedulerName == s.SchedulerName || podports.HasRequests(pod)) {
+	name := pod.Spec.SchedulerName
+	if s.StaticPorts == Ignore || pod.Spec.NodeName == "" && (name == s.SchedulerName || name == v1.DefaultSchedulerName && s.Mutate && podports.HasRequests(pod)) {
 		return nil
 	}
 	return append(podports.Static(pod), podports.Transient(pod)...)
@@ -89,7 +90,9 @@ func (m *mutation) avoid(inPool bool) (warnings []string, err error) {
 		m.useOurScheduler()
 		metav1.SetMetaDataAnnotation(&m.pod.ObjectMeta, podports.HandedOverKey, "true")
 	case len(nodes) > 0:
-		m.excludeNodes(nodes)
+		if err := m.excludeNodes(nodes); err != nil {
+			return nil, err
+		}
 	}
 	if len(nodes) > 0 {
 		warnings = []string{fmt.Sprintf("host port %s is assigned to another pod on %d node(s), so this pod cannot run there: choose a port outside the pools", m.Taken[nodes[0]], len(nodes))}
@@ -114,8 +117,11 @@ func pinnedTo(pod *v1.Pod) string {
 	return pod.Spec.NodeSelector[v1.LabelHostname]
 }
 
+// maxExclusions is about as many requirements as fit in a pod that can be stored.
+const maxExclusions = 20000
+
 // excludeNodes narrows each of the pod's alternatives. A requirement on a field takes only one value.
-func (m *mutation) excludeNodes(nodes []string) {
+func (m *mutation) excludeNodes(nodes []string) error {
 	spec := &m.pod.Spec
 	if spec.Affinity == nil {
 		spec.Affinity = &v1.Affinity{}
@@ -127,6 +133,10 @@ func (m *mutation) excludeNodes(nodes []string) {
 	authored := *required != nil
 	if !authored {
 		*required = &v1.NodeSelector{NodeSelectorTerms: make([]v1.NodeSelectorTerm, 1)}
+	}
+	if terms := len((*required).NodeSelectorTerms); terms*len(nodes) > maxExclusions {
+		return fmt.Errorf("host port %s is assigned to other pods on %d nodes, which are too many to exclude in each of the pod's %d nodeSelectorTerms: "+
+			"choose a port outside the pools, or set schedulerName to %s", m.Taken[nodes[0]], len(nodes), terms, m.SchedulerName)
 	}
 	for i := range (*required).NodeSelectorTerms {
 		term := &(*required).NodeSelectorTerms[i]
@@ -146,4 +156,5 @@ func (m *mutation) excludeNodes(nodes []string) {
 			}
 		}
 	}
+	return nil
 }

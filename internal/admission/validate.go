@@ -28,6 +28,20 @@ func (r Rules) validate(pod *v1.Pod, requests []podports.Request) error {
 	return cmp.Or(checkVariables(pod, requests), checkRendering(pod, requests), checkListen(pod, requests))
 }
 
+// checkSize bounds what a mutation adds to a pod, and so applies even with validation off.
+func checkSize(pod *v1.Pod, requests []podports.Request) error {
+	inits := 0
+	for i := range pod.Spec.InitContainers {
+		if !isHelper(&pod.Spec.InitContainers[i]) {
+			inits++
+		}
+	}
+	if each := len(podports.Variables(requests)) + len(chosenVariables(pod, requests)); each*max(len(pod.Spec.Containers), inits) > maxVariables {
+		return fmt.Errorf("the pod is too large to be given its %s variables: its containers may get 5,000 between them, and so may its init containers, so use fewer containers or requests", podports.VariablePrefix)
+	}
+	return checkRenderedCount(renderingsOf(pod, requests))
+}
+
 // checkUnrequested allows the scheduler's annotations only where the bind will overwrite
 // them all. So a pod can be restored from a backup, and cannot claim a port.
 func checkUnrequested(pod *v1.Pod, requests int) error {
@@ -91,10 +105,14 @@ func (r Rules) checkCounts(pod *v1.Pod, requests []podports.Request) error {
 		return nil
 	}
 	wanted, overwritten := resources.Of(requests), countingContainer(pod)
+	// The counts in a pod that has been admitted before are ours. A later webhook may have changed its requests since.
+	areOurs := len(requests) > 0 && overwritten != nil && slices.ContainsFunc(overwritten.Env, func(v v1.EnvVar) bool { return v.Name == podports.Variable("address") })
 	for c := range allContainers(pod) {
-		for _, name := range slices.Sorted(maps.Keys(resources.In(c.Resources.Requests))) {
-			if c != overwritten || wanted[name] == 0 {
-				return fmt.Errorf("with %s, the pod's resources count more host ports than its annotations request: remove them, because they are added for you, or give kubectl debug the flag --keep-annotations", name)
+		for _, list := range [...]v1.ResourceList{c.Resources.Requests, c.Resources.Limits} { // a template may have only limits
+			for _, name := range slices.Sorted(maps.Keys(resources.In(list))) {
+				if c != overwritten || wanted[name] == 0 && !areOurs {
+					return fmt.Errorf("with %s, the pod's resources count more host ports than its annotations request: remove them, because they are added for you, or give kubectl debug the flag --keep-annotations", name)
+				}
 			}
 		}
 	}

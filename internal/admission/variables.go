@@ -33,7 +33,7 @@ func (m *mutation) addVariables() {
 	for c := range allContainers(m.pod) {
 		has := make(map[string]bool, len(c.Env))
 		c.Env = slices.DeleteFunc(c.Env, func(own v1.EnvVar) bool {
-			if ours, ok := wanted[own.Name]; ok && (own.Value != ours.Value || podports.AnnotationRead(own) != podports.AnnotationRead(ours)) {
+			if ours, ok := wanted[own.Name]; ok && !isSame(own, ours) {
 				m.overruled = true
 				return true
 			}
@@ -44,6 +44,10 @@ func (m *mutation) addVariables() {
 		c.Env = append(missing, c.Env...)
 		movePastReferences(c.Env, wanted)
 	}
+}
+
+func isSame(a, b v1.EnvVar) bool {
+	return a.Value == b.Value && (a.ValueFrom == nil) == (b.ValueFrom == nil) && podports.AnnotationRead(a) == podports.AnnotationRead(b)
 }
 
 // movePastReferences moves our variables that refer to others behind any of those that the container declares itself.
@@ -88,15 +92,20 @@ func chosenVariables(pod *v1.Pod, requests []podports.Request) (variables []v1.E
 }
 
 var (
-	// reference ignores case, so that $(hostport_web) is refused and not passed on as it stands.
-	reference         = regexp.MustCompile(`(?i)\$\((HOSTPORT_[^()]*)\)`)
+	// reference ignores case and spaces, so that $(hostport_web) is refused and not passed on as it stands.
+	reference         = regexp.MustCompile(`(?i)\$\((\s*HOSTPORT_[^()]*)\)`)
 	referenceOrDollar = regexp.MustCompile(reference.String() + `|\$`)
 )
+
+// isVariableKey ignores case, so that a key typed in capitals is refused instead of overlooked.
+func isVariableKey(key string) bool {
+	return len(key) >= len(podports.EnvPrefix) && strings.EqualFold(key[:len(podports.EnvPrefix)], podports.EnvPrefix)
+}
 
 // variableKeys returns the keys of the annotations that set a variable, in order.
 func variableKeys(pod *v1.Pod) (keys []string) {
 	for key := range pod.Annotations {
-		if len(key) >= len(podports.EnvPrefix) && strings.EqualFold(key[:len(podports.EnvPrefix)], podports.EnvPrefix) {
+		if isVariableKey(key) {
 			keys = append(keys, key)
 		}
 	}
@@ -106,19 +115,19 @@ func variableKeys(pod *v1.Pod) (keys []string) {
 
 func checkVariables(pod *v1.Pod, requests []podports.Request) error {
 	standard := podports.Variables(requests)
-	each := len(standard) + len(chosenVariables(pod, requests))
-	if each*max(len(pod.Spec.Containers), len(pod.Spec.InitContainers)) > maxVariables {
-		return fmt.Errorf("the pod is too large to be given its %s variables: its containers may get 5,000 between them, and so may its init containers, so use fewer containers or requests", podports.VariablePrefix)
+	var known []string
+	for _, variable := range standard {
+		known = append(known, variable.Name)
 	}
 	for _, key := range variableKeys(pod) {
-		if err := checkVariable(key, pod.Annotations[key], requests, standard); err != nil {
+		if err := checkVariable(key, pod.Annotations[key], requests, known); err != nil {
 			return fmt.Errorf("annotation %s: %w", text.Quote(key), err)
 		}
 	}
 	return nil
 }
 
-func checkVariable(key, value string, requests []podports.Request, standard []v1.EnvVar) error {
+func checkVariable(key, value string, requests []podports.Request, known []string) error {
 	name, lowerCase := strings.CutPrefix(key, podports.EnvPrefix)
 	if !lowerCase {
 		return fmt.Errorf("the key has capitals: write %s in lower case", podports.EnvPrefix)
@@ -128,10 +137,6 @@ func checkVariable(key, value string, requests []podports.Request, standard []v1
 	}
 	if i := slices.IndexFunc(requests, func(r podports.Request) bool { return r.Env == name }); i >= 0 {
 		return fmt.Errorf("the request %s also sets that variable: keep one of the two", requests[i].Name)
-	}
-	var known []string
-	for _, variable := range standard {
-		known = append(known, variable.Name)
 	}
 	for _, match := range reference.FindAllStringSubmatch(value, -1) {
 		if !slices.Contains(known, match[1]) {
@@ -144,8 +149,8 @@ func checkVariable(key, value string, requests []podports.Request, standard []v1
 // checkListen refuses a pod that seems to be told the assigned number in place of the one that it listens on, while the assigned
 // port is forwarded to the old number. A media server that announces the port it listens on would be Ready, and get no media.
 func checkListen(pod *v1.Pod, requests []podports.Request) error {
-	// For each request, the variables that are set to its port and no more.
-	setBy := map[string]*podports.Request{}
+	// setBy has the variables that are set to a request's port and no more, and referredBy the text that does so.
+	setBy, referredBy := map[string]*podports.Request{}, map[string]*podports.Request{}
 	for i := range requests {
 		r := &requests[i]
 		if r.ContainerPort == 0 || r.Listen != "" {
@@ -154,11 +159,11 @@ func checkListen(pod *v1.Pod, requests []podports.Request) error {
 		if r.Files != "" {
 			return askWhichPort(r, "file gives the process the assigned number")
 		}
-		setBy[r.Env] = r
-		for _, key := range variableKeys(pod) {
-			if strings.TrimSpace(pod.Annotations[key]) == "$("+podports.Variable(r.Name)+")" {
-				setBy[key[len(podports.EnvPrefix):]] = r
-			}
+		setBy[r.Env], referredBy["$("+podports.Variable(r.Name)+")"] = r, r
+	}
+	for _, key := range variableKeys(pod) {
+		if r := referredBy[strings.TrimSpace(pod.Annotations[key])]; r != nil {
+			setBy[key[len(podports.EnvPrefix):]] = r
 		}
 	}
 	for c := range allContainers(pod) {

@@ -50,13 +50,13 @@ func (r Rules) AdmitWorkload(w Workload) ([]string, error) {
 	return append(own, warnings...), nil
 }
 
-// Misplaced returns warnings on requests that are on the workload, and not on its pod template.
+// Misplaced returns warnings on our annotations that are on the workload, and not on its pod template.
 func (w Workload) Misplaced() (warnings []string) {
 	var keys []string
 	for i := range w.Outer {
 		warnings = append(warnings, misspelt(&w.Outer[i]))
 		for key := range w.Outer[i].Annotations {
-			if podports.IsRequestKey(key) && !metav1.HasAnnotation(w.Pod.ObjectMeta, key) {
+			if isAuthorsKey(key) && !metav1.HasAnnotation(w.Pod.ObjectMeta, key) {
 				keys = append(keys, key)
 			}
 		}

@@ -17,8 +17,11 @@ const (
 	maxRedirects = 10
 )
 
-// userAgent is that of the kubelet whose behaviour this follows. Servers tell probes from other requests by it.
-const userAgent = "kube-probe/1.37"
+// These are the user agents of the kubelet whose behaviour this follows. Servers tell probes from other requests by them.
+const (
+	userAgent     = "kube-probe/1.37"
+	hookUserAgent = "kube-lifecycle/1.37"
+)
 
 // transport uses no proxy and checks no certificate, like the kubelet's.
 func transport(onlyHTTP2 bool) *http.Transport {
@@ -33,6 +36,29 @@ func transport(onlyHTTP2 bool) *http.Transport {
 }
 
 func (c *check) http(ctx context.Context) error {
+	status, err := c.get(ctx, userAgent)
+	if err == nil && (status < http.StatusOK || status >= http.StatusBadRequest) {
+		return fmt.Errorf("HTTP probe failed with statuscode: %d", status)
+	}
+	return err
+}
+
+// hook passes on any answer. Like the kubelet, it asks again in plain text, without credentials, if the server does not speak TLS.
+func (c *check) hook(ctx context.Context) error {
+	status, err := c.get(ctx, hookUserAgent)
+	if errors.Is(err, http.ErrSchemeMismatch) {
+		c.scheme = "http"
+		c.header.Del("Authorization")
+		status, err = c.get(ctx, hookUserAgent)
+	}
+	if status != 0 {
+		return nil
+	}
+	return err
+}
+
+// get returns the status of the answer, also if its body then breaks off, or 0.
+func (c *check) get(ctx context.Context, agent string) (status int, err error) {
 	target, err := url.Parse(c.path)
 	if err != nil {
 		target = &url.URL{Path: c.path}
@@ -40,30 +66,24 @@ func (c *check) http(ctx context.Context) error {
 	target.Scheme, target.Host = c.scheme, c.address
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	request.Header, request.Host = c.header, c.header.Get("Host")
-	for name, value := range map[string]string{"User-Agent": userAgent, "Accept": "*/*"} {
+	request.Header, request.Host = c.header.Clone(), c.header.Get("Host")
+	for name, value := range map[string]string{"User-Agent": agent, "Accept": "*/*"} {
 		if _, given := c.header[name]; !given {
-			c.header.Set(name, value)
+			request.Header.Set(name, value)
 		}
 	}
-	if c.header.Get("Accept") == "" {
-		c.header.Del("Accept")
+	if request.Header.Get("Accept") == "" {
+		request.Header.Del("Accept")
 	}
 	client := http.Client{Transport: transport(strings.EqualFold(c.protocol, "HTTP2")), CheckRedirect: stayOnHost}
 	response, err := client.Do(request)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	_, err = io.Copy(io.Discard, io.LimitReader(response.Body, maxBody))
-	if err := errors.Join(err, response.Body.Close()); err != nil {
-		return err
-	}
-	if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
-		return fmt.Errorf("HTTP probe failed with statuscode: %d", response.StatusCode)
-	}
-	return nil
+	return response.StatusCode, errors.Join(err, response.Body.Close())
 }
 
 // stayOnHost ends at a redirect to another host, which then counts as a success.

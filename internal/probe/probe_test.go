@@ -3,6 +3,7 @@ package probe
 import (
 	"crypto/tls"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -12,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
@@ -28,7 +30,14 @@ import (
 
 func run(t *testing.T, port int, args ...string) error {
 	variables := map[string]string{"HOSTPORT_MY_WEB": strconv.Itoa(port), PodIPVariable: "127.0.0.1"}
-	return Run(t.Context(), append([]string{args[0], "--port=my-web", "--timeout=30s"}, args[1:]...), func(name string) string { return variables[name] })
+	return Process{LookupEnv: lookUpIn(variables)}.Run(t.Context(), append([]string{args[0], "--port=my-web", "--timeout=30s"}, args[1:]...))
+}
+
+func lookUpIn(variables map[string]string) func(string) (string, bool) {
+	return func(name string) (string, bool) {
+		value, ok := variables[name]
+		return value, ok
+	}
 }
 
 func portOf(listener net.Listener) int { return listener.Addr().(*net.TCPAddr).Port }
@@ -169,6 +178,70 @@ func TestHungAndAbsentServers(t *testing.T) {
 	}
 }
 
+func TestOffsetAndNumber(t *testing.T) {
+	asked := make(chan struct{}, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { asked <- struct{}{} }))
+	defer server.Close()
+	port := portOf(server.Listener)
+	for _, c := range []struct{ assigned, number, offset int }{{port - 3, 0, 3}, {1, port, 0}, {1, port - 1, 1}} {
+		if err := run(t, c.assigned, "http", fmt.Sprint("--number=", c.number), fmt.Sprint("--offset=", c.offset)); err != nil || len(asked) != 1 {
+			t.Fatalf("%+v: got %v, and the server had %d requests", c, err, len(asked))
+		}
+		<-asked
+	}
+}
+
+func TestHook(t *testing.T) {
+	seen := make(chan string, 1)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/slow" {
+			time.Sleep(1200 * time.Millisecond) // longer than a probe waits
+		}
+		seen <- fmt.Sprint(r.URL.Path, " ", r.UserAgent(), " ", r.Header["Authorization"])
+		w.WriteHeader(http.StatusInternalServerError)
+	}))
+	process := Process{LookupEnv: lookUpIn(map[string]string{"HOSTPORT_WEB": strconv.Itoa(portOf(server.Listener)), PodIPVariable: "127.0.0.1"})}
+	for flags, want := range map[string]string{
+		"--path=/slow --header=Authorization:a":                 "/slow kube-lifecycle/1.37 [a]",
+		"--path=/drain --header=Authorization:a --scheme=HTTPS": "/drain kube-lifecycle/1.37 []",
+	} {
+		if err := process.Run(t.Context(), strings.Fields("hook --port=web "+flags)); err != nil {
+			t.Errorf("%s: %v", flags, err)
+		} else if got := <-seen; got != want {
+			t.Errorf("%s: the server saw %q, want %q", flags, got, want)
+		}
+	}
+	server.Close()
+	if err := process.Run(t.Context(), []string{"hook", "--port=web"}); !strings.Contains(fmt.Sprint(err), "refused") {
+		t.Errorf("got %v, want a refusal", err)
+	}
+}
+
+func TestRenderFlags(t *testing.T) {
+	for flags, want := range map[string]string{
+		"":                           "usage",
+		"--expand=a stray":           "usage",
+		"--expand=../a":              "not the name of a volume",
+		"--expand=absent":            "cannot render the volume absent",
+		"--replace=web:80:a/f":       "write REQUEST:OLD:COUNT:VOLUME/PATH",
+		"--replace=web:http:1:a/f":   "write REQUEST:OLD:COUNT:VOLUME/PATH",
+		"--replace=other:80:1:a/f":   `"HOSTPORT_OTHER" is ""`,
+		"--replace=web:80:2:a/f:1":   "volume a: changed 2 place(s)",
+		"--expand=a --secret=a":      "volume a: no text file has a variable",
+		"--replace=web:80:1:a/other": `no file "other"`,
+	} {
+		var log strings.Builder
+		root := t.TempDir()
+		if err := os.CopyFS(root, fstest.MapFS{"in/a/f:1": {Data: []byte("80 81 ${HOSTPORT_WEB}")}, "out/a": {Mode: fs.ModeDir}}); err != nil {
+			t.Fatal(err)
+		}
+		err := Process{lookUpIn(map[string]string{"HOSTPORT_WEB": "20000"}), root, &log}.Run(t.Context(), strings.Fields("render "+flags))
+		if got := fmt.Sprint(log.String(), err); !strings.Contains(got, want) {
+			t.Errorf("%q: got %q, want %q", flags, got, want)
+		}
+	}
+}
+
 func TestMistakesAreNamed(t *testing.T) {
 	for line, want := range map[string]string{"udp": "usage", "tcp --port=other": `"HOSTPORT_OTHER" is ""`, "http --header=x": "write NAME:VALUE", "http /path": "usage"} {
 		if err := run(t, 1, strings.Fields(line)...); !strings.Contains(fmt.Sprint(err), want) {
@@ -181,7 +254,7 @@ func TestMistakesAreNamed(t *testing.T) {
 func TestInstallTwice(t *testing.T) {
 	dir := t.TempDir()
 	for range 2 {
-		if err := Run(t.Context(), []string{"install", dir}, nil); err != nil {
+		if err := (Process{}).Run(t.Context(), []string{"install", dir}); err != nil {
 			t.Fatal(err)
 		}
 	}

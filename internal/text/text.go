@@ -1,4 +1,4 @@
-// Package text makes users' text safe to put in a message.
+// Package text handles users' text: it finds the port numbers in it, and makes it safe to put in a message.
 package text
 
 import (

@@ -1,177 +1,183 @@
-// Package claims owns the HostPortClaim objects: it writes one after each bind of a pod that has
-// the option keep, notes when that pod goes, and deletes the claim when its time is up.
+// Package claims owns the HostPortClaim objects: it writes one after each bind of a pod that has the option keep,
+// notes when that pod goes, and deletes the claim when its time is up or its namespace keeps too much.
 package claims
 
 import (
+	"cmp"
 	"context"
-	"slices"
-	"strings"
-	"sync"
+	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/record"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"hostports.dev/scheduler/internal/controller/loop"
 	"hostports.dev/scheduler/internal/controller/view"
-	"hostports.dev/scheduler/internal/kube/client"
+	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
 
 const workers = 8
 
-// Options are the loop's dependencies and settings.
+// Options are the loops' settings.
 type Options struct {
-	Client  func(namespace string) *client.Claims
-	Pods    view.Cache[view.Pod]
-	Events  record.EventRecorder
-	Metrics loop.Metrics
-	// TTL is how long a claim lasts once its pod is away.
-	TTL time.Duration
+	claims.Terms
 	// MaxAwayPorts is the most ports that one namespace's claims keep for pods that are away.
 	MaxAwayPorts int
 }
 
-// Controller keeps the claims up to date.
-type Controller struct {
-	Options
-	claims     view.Cache[v1alpha1.HostPortClaim]
-	names      *loop.Loop[types.NamespacedName]
-	namespaces *loop.Loop[string]
-	dropped    prometheus.Counter
-	// claimed has the UIDs of the cached pods that have had a claim.
-	claimed sync.Map
-}
-
-// New returns a controller that has not started.
-func New(o Options) *Controller {
-	c := &Controller{Options: o}
-	c.names, c.namespaces = loop.New("claims", o.Metrics, c.sync), loop.New("claim_limit", o.Metrics, c.enforceLimit)
-	all := o.Client(metav1.NamespaceAll)
-	c.claims = view.NewCache(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return all.List(ctx, options)
-		},
-		WatchFuncWithContext: all.Watch,
-	}, func(claim *v1alpha1.HostPortClaim) *v1alpha1.HostPortClaim {
-		claim.ManagedFields = nil
-		return claim
-	}, nil)
-	c.claims.OnError(o.Metrics.CacheFailed)
-	c.dropped = o.Metrics.Counter("claims_dropped_total", "Claims that were deleted early, because their namespace was over its limit.", nil)
-	for state, away := range map[string]bool{"in_use": false, "away": true} {
-		o.Metrics.Gauge("claims", "HostPortClaims, by whether their pods are bound.", prometheus.Labels{"state": state}, func() int {
-			return len(slices.DeleteFunc(c.claims.List(), func(claim *v1alpha1.HostPortClaim) bool { return (claim.Status.AwaySince != nil) != away }))
-		})
+// Add registers the loop claims, which follows each name, and the loop claim_limit, which follows each namespace.
+func Add(env loop.Env, options Options) error {
+	k := &keeper{Env: env, terms: options.Terms, memory: &memory{}}
+	l := newLimiter(env, options.MaxAwayPorts, k.memory)
+	for state, count := range map[string]*atomic.Int64{"in_use": &k.inUse, "away": &k.away} {
+		env.Metrics.Gauge("claims", "HostPortClaims, by whether their pods are away.", prometheus.Labels{"state": state}, func() int { return int(count.Load()) })
 	}
-	return c
+	return errors.Join(
+		loop.Add(env, loop.Loop[client.ObjectKey]{Name: "claims", Reconcile: k.Reconcile, Workers: workers, Sources: []source.TypedSource[client.ObjectKey]{
+			loop.Watch(env, &v1alpha1.HostPortClaim{}, k.claimChanged),
+			loop.Watch(env, &v1.Pod{}, k.podChanged),
+		}}),
+		loop.Add(env, loop.Loop[string]{Name: "claim_limit", Reconcile: l.Reconcile, Workers: workers, Sources: []source.TypedSource[string]{
+			loop.Watch(env, &v1alpha1.HostPortClaim{}, l.claimChanged),
+			loop.Watch(env, &v1.Pod{}, l.podChanged),
+		}}),
+	)
 }
 
-// Synced reports whether the caches have been filled.
-func (c *Controller) Synced() bool { return c.claims.HasSynced() && c.Pods.HasSynced() }
-
-// Run works until ctx ends.
-func (c *Controller) Run(ctx context.Context) {
-	var group sync.WaitGroup
-	defer group.Wait()
-	group.Go(func() { c.claims.Run(ctx) })
-	if !view.Await(ctx, c.Synced) {
-		return
-	}
-	c.claims.OnChange(func(before, after *v1alpha1.HostPortClaim) {
-		if after == nil {
-			after = before
-		} else if after.Status.AwaySince != nil {
-			c.namespaces.Add(after.Namespace)
-		}
-		c.names.Add(types.NamespacedName{Namespace: after.Namespace, Name: after.Name})
-	})
-	c.Pods.OnChange(func(before, after *view.Pod) {
-		if before != nil && (after == nil || after.UID != before.UID) {
-			c.claimed.Delete(before.UID)
-		}
-		if after == nil {
-			after = before
-		}
-		if len(after.Kept) > 0 || c.claims.Get(after.Namespace, after.Name) != nil {
-			c.names.Add(types.NamespacedName{Namespace: after.Namespace, Name: after.Name})
-		}
-	})
-	group.Go(func() { c.namespaces.Run(ctx, 1) })
-	c.names.Run(ctx, workers)
+// keeper makes each claim follow the pod of its name.
+type keeper struct {
+	loop.Env
+	terms       claims.Terms
+	memory      *memory
+	inUse, away atomic.Int64 // counts of the cached claims
 }
 
-func (c *Controller) sync(ctx context.Context, name types.NamespacedName) error {
-	pod, claim := c.Pods.Get(name.Namespace, name.Name), c.claims.Get(name.Namespace, name.Name)
+func (k *keeper) claimChanged(_ context.Context, before, after *v1alpha1.HostPortClaim, q loop.Queue[client.ObjectKey]) {
+	k.count(before, -1)
+	k.count(after, +1)
+	q.Add(claims.NameOf(cmp.Or(after, before)))
+}
+
+func (k *keeper) count(object *v1alpha1.HostPortClaim, change int64) {
 	switch {
-	case pod != nil && len(pod.Kept) > 0:
-		return c.record(ctx, pod, claim)
-	case claim == nil || claim.DeletionTimestamp != nil:
-		return nil
-	case pod != nil && pod.Node != "":
-		return c.remove(ctx, claim) // the name has passed to a pod that does not ask to keep anything
+	case object == nil:
+	case object.Status.AwaySince == nil:
+		k.inUse.Add(change)
+	default:
+		k.away.Add(change)
 	}
-	updated := claim.DeepCopy()
-	if updated.Spec.TTL.Duration = c.TTL; claim.Status.AwaySince == nil {
-		updated.Status.AwaySince = new(metav1.Now())
-	}
-	// The time is stored in whole seconds, rounded down.
-	left := time.Until(updated.Status.AwaySince.Truncate(time.Second).Add(time.Second + c.TTL))
-	if left <= 0 {
-		return c.remove(ctx, claim)
-	}
-	c.names.AddAfter(name, left)
-	return c.update(ctx, claim, updated)
 }
 
-// record makes the claim say what the bound pod holds.
-func (c *Controller) record(ctx context.Context, pod *view.Pod, claim *v1alpha1.HostPortClaim) error {
-	wanted := &v1alpha1.HostPortClaim{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
-	if claim != nil {
-		wanted.TypeMeta, wanted.ObjectMeta = claim.TypeMeta, *claim.ObjectMeta.DeepCopy()
+// podChanged notes when the pod was last there, because it can come and go between two reconciles.
+func (k *keeper) podChanged(ctx context.Context, before, after *v1.Pod, q loop.Queue[client.ObjectKey]) {
+	name := claims.NameOf(cmp.Or(after, before))
+	object, _ := k.get(ctx, name) // it fails until the claims are listed, and each of those is then queued
+	claim := claims.Read(object)
+	if claim != nil && (claim.StandingOf(before) == claims.InUse || claim.StandingOf(after) == claims.InUse) {
+		k.memory.update(name, func(n *notes) { n.lastSeen = k.Clock.Now() })
 	}
-	// The garbage collector then ends the claim with the pod's owner.
-	wanted.OwnerReferences = pod.OwnerReferences
-	wanted.Spec = v1alpha1.ClaimSpec{Node: pod.Node, TTL: metav1.Duration{Duration: c.TTL}}
-	var text []string
-	for _, a := range pod.Kept {
-		wanted.Spec.Ports = append(wanted.Spec.Ports, v1alpha1.ClaimedPort{Name: a.Name, Pool: a.Pool, Protocols: a.Protocols.Names(), Port: int32(a.Port), Count: int32(a.Count)})
-		text = append(text, a.String())
+	if claim != nil || k.memory.of(name) != (notes{}) || after != nil && claims.For(after, k.terms) != nil {
+		q.Add(name)
 	}
-	wanted.Status.Ports = strings.Join(text, ",")
-	if claim != nil {
-		c.claimed.Store(pod.UID, struct{}{})
-		return c.update(ctx, claim, wanted)
+}
+
+// get returns nil if there is no such claim.
+func (k *keeper) get(ctx context.Context, name client.ObjectKey) (*v1alpha1.HostPortClaim, error) {
+	object := &v1alpha1.HostPortClaim{}
+	if err := k.Client.Get(ctx, name, object); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return object, nil
+}
+
+// Reconcile brings the claim of one name up to date.
+func (k *keeper) Reconcile(ctx context.Context, name client.ObjectKey) (reconcile.Result, error) {
+	object, objectErr := k.get(ctx, name)
+	pod, podErr := view.Pod(ctx, k.Client, name)
+	if err := errors.Join(objectErr, podErr); err != nil {
+		return reconcile.Result{}, err
+	}
+	if object != nil && object.DeletionTimestamp != nil {
+		return reconcile.Result{}, nil
+	}
+	if pod != nil {
+		if wanted := claims.For(pod, k.terms); wanted != nil {
+			return reconcile.Result{}, k.record(ctx, pod, wanted, object)
+		}
+	}
+	if object == nil {
+		k.memory.forget(name)
+		return reconcile.Result{}, nil
+	}
+	return k.age(ctx, object, pod)
+}
+
+// record makes the claim say what a bound pod holds.
+func (k *keeper) record(ctx context.Context, pod *v1.Pod, wanted *claims.Claim, object *v1alpha1.HostPortClaim) error {
+	if object != nil {
+		k.memory.update(wanted.NamespacedName, func(n *notes) { n.holder = pod.UID })
+		return k.update(ctx, object, wanted)
 	}
 	// The claim of a terminating pod was deleted with its owner, or by a user who wants the pod to move.
-	if _, had := c.claimed.Load(pod.UID); had && pod.DeletionTimestamp != nil {
+	if pod.DeletionTimestamp != nil && k.memory.of(wanted.NamespacedName).holder == pod.UID {
 		return nil
 	}
-	_, err := c.Client(pod.Namespace).Create(ctx, wanted, metav1.CreateOptions{})
-	if apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause) {
-		return nil
+	k.memory.update(wanted.NamespacedName, func(n *notes) { n.created = k.Clock.Now() })
+	object = &v1alpha1.HostPortClaim{}
+	wanted.WriteTo(object)
+	if err := k.Client.Create(ctx, object); !apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause) {
+		return err
 	}
-	return err
+	return nil
 }
 
-func (c *Controller) update(ctx context.Context, claim, wanted *v1alpha1.HostPortClaim) (err error) {
-	if !equality.Semantic.DeepEqual(claim, wanted) {
-		_, err = c.Client(claim.Namespace).Update(ctx, wanted, metav1.UpdateOptions{})
+// age runs or stops the clock of a claim that no bound pod renews. pod is the cached one of its name, or nil.
+func (k *keeper) age(ctx context.Context, object *v1alpha1.HostPortClaim, pod *v1.Pod) (result reconcile.Result, err error) {
+	claim := claims.Read(object)
+	claim.Terms = k.terms
+	// The scheduler can write a claim before the cache has shown its pod, so only the API server's word counts against a claim.
+	if claim.StandingOf(pod) != claims.InUse {
+		if pod, err = view.Pod(ctx, k.Live, claim.NamespacedName); err != nil {
+			return result, err
+		}
 	}
-	return err
+	now, lastSeen := k.Clock.Now(), k.memory.of(claim.NamespacedName).lastSeen
+	switch {
+	case claim.StandingOf(pod) == claims.InUse:
+		claim.AwaySince = time.Time{}
+		// If the cache never shows this pod, it will not show its going either.
+		result.RequeueAfter = time.Minute
+	case claim.AwaySince.IsZero() && claim.StandingOf(pod) == claims.Away:
+		claim.AwaySince = now
+		result.RequeueAfter = claim.Expiry(lastSeen).Sub(now)
+	case claim.InForce(pod, lastSeen, now):
+		if lastSeen.After(claim.AwaySince) {
+			claim.AwaySince = lastSeen.Truncate(time.Second)
+		}
+		result.RequeueAfter = claim.Expiry(lastSeen).Sub(now)
+	default:
+		return result, client.IgnoreNotFound(remove(ctx, k.Client, object))
+	}
+	return result, k.update(ctx, object, claim)
 }
 
-func (c *Controller) remove(ctx context.Context, claim *v1alpha1.HostPortClaim) error {
-	err := c.Client(claim.Namespace).Delete(ctx, claim.Name, *metav1.NewRVDeletionPrecondition(claim.ResourceVersion))
-	if apierrors.IsNotFound(err) {
+func (k *keeper) update(ctx context.Context, object *v1alpha1.HostPortClaim, wanted *claims.Claim) error {
+	updated := *object
+	wanted.WriteTo(&updated)
+	if equality.Semantic.DeepEqual(&updated, object) {
 		return nil
 	}
-	return err
+	return k.Client.Update(ctx, updated.DeepCopy())
+}
+
+// remove fails if the claim has been renewed since it was read.
+func remove(ctx context.Context, c client.Writer, object *v1alpha1.HostPortClaim) error {
+	return c.Delete(ctx, object, client.Preconditions{ResourceVersion: &object.ResourceVersion})
 }

@@ -12,65 +12,58 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/endpointslice/trafficdist"
 
-	"hostports.dev/scheduler/internal/controller/view"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/services"
 )
 
-// Service is a summary of a Service.
-type Service struct {
-	metav1.ObjectMeta
+// This file says which slices a pod should have in a Service. It does no I/O.
+
+const (
+	// maxLabels is the most labels that are copied from a Service, since each of its pods' slices has a copy.
+	maxLabels = 64
+	// proxyNameLabel tells kube-proxy to leave a Service to another proxy, and so is copied in any case.
+	proxyNameLabel = "service.kubernetes.io/service-proxy-name"
+)
+
+// service is a Service with its parsed selector.
+type service struct {
+	*v1.Service
 	services.Selection
-	Ports               []v1.ServicePort
-	Families            []v1.IPFamily
-	TrafficDistribution *string
-	Headless            bool
-	PublishNotReady     bool
 }
 
-func summarizeService(s *v1.Service) *Service {
-	return &Service{
-		ObjectMeta: metav1.ObjectMeta{
-			Namespace: s.Namespace, Name: s.Name, UID: s.UID, ResourceVersion: s.ResourceVersion, Labels: s.Labels,
-			DeletionTimestamp: s.DeletionTimestamp, Finalizers: s.Finalizers,
-		},
-		Selection: services.Select(s), Ports: s.Spec.Ports, Families: s.Spec.IPFamilies, TrafficDistribution: s.Spec.TrafficDistribution,
-		Headless: s.Spec.ClusterIP == v1.ClusterIPNone, PublishNotReady: s.Spec.PublishNotReadyAddresses,
-	}
-}
-
-func (s *Service) reference() *v1.ObjectReference {
-	return &v1.ObjectReference{APIVersion: "v1", Kind: "Service", Namespace: s.Namespace, Name: s.Name, UID: s.UID}
-}
+func newService(object *v1.Service) *service { return &service{object, services.Select(object)} }
 
 // namesPorts is false for the many Services that can have no endpoint of ours.
-func (s *Service) namesPorts() bool {
-	return s.Selector != nil && slices.ContainsFunc(s.Ports, func(port v1.ServicePort) bool { return s.Target(port) != "" })
+func (s *service) namesPorts() bool {
+	return s.Selector != nil && slices.ContainsFunc(s.Spec.Ports, func(port v1.ServicePort) bool { return s.Target(port) != "" })
 }
 
-// place is what an endpoint says about its node.
-type place struct {
-	known     bool
-	zone      string
-	addresses podports.Addresses
+// backend is a pod, with what its endpoints depend on.
+type backend struct {
+	*v1.Pod
+	ports   []services.Port
+	node    place
+	clashes []podports.Clash
 }
 
-func (c *Controller) placeOf(node *view.Node) place {
-	if node == nil {
-		return place{}
-	}
-	return place{true, node.Config.Labels[v1.LabelTopologyZone], node.Config.Addresses(c.AddressPreference)}
+// declares reports whether Kubernetes' own controller finds a port's name in the pod.
+func (b backend) declares(name string, protocol v1.Protocol) bool {
+	return slices.ContainsFunc(podports.Declared(b.Pod), func(port v1.ContainerPort) bool { return port.Name == name && port.Protocol == protocol })
+}
+
+func (b backend) isContested(port discoveryv1.EndpointPort) bool {
+	return services.IsContested(port, b.Pod, b.clashes)
 }
 
 // portsFor leaves out the ports that Kubernetes' own controller publishes, so that no pod gets a double share.
-func portsFor(s *Service, pod *view.Pod) (ports []discoveryv1.EndpointPort) {
-	for _, p := range s.Ports {
-		found, _ := services.Find(pod.Ports, s.Target(p), p.Protocol)
+func portsFor(s *service, b backend) (ports []discoveryv1.EndpointPort) {
+	for _, p := range s.Spec.Ports {
+		found, _ := services.Find(b.ports, s.Target(p), p.Protocol)
 		number := found.Host
 		if !s.External {
 			number = found.Container
 		}
-		if found.Host != 0 && (s.External || !slices.Contains(pod.Declared, view.DeclaredPort{Name: found.Name, Protocol: p.Protocol})) {
+		if found.Host != 0 && (s.External || !b.declares(found.Name, p.Protocol)) {
 			ports = append(ports, discoveryv1.EndpointPort{Name: &p.Name, Protocol: &p.Protocol, AppProtocol: p.AppProtocol, Port: &number})
 		}
 	}
@@ -78,11 +71,14 @@ func portsFor(s *Service, pod *view.Pod) (ports []discoveryv1.EndpointPort) {
 }
 
 // addressFor returns the pod's or its node's address in one family, or "".
-func addressFor(s *Service, pod *view.Pod, node place, family v1.IPFamily) string {
-	if s.External {
-		return map[v1.IPFamily]string{v1.IPv4Protocol: node.addresses.IPv4, v1.IPv6Protocol: node.addresses.IPv6}[family]
+func addressFor(s *service, b backend, family v1.IPFamily) string {
+	switch {
+	case s.External && family == v1.IPv6Protocol:
+		return b.node.addresses.IPv6
+	case s.External:
+		return b.node.addresses.IPv4
 	}
-	for _, ip := range pod.IPs {
+	for _, ip := range b.Status.PodIPs {
 		if address, err := netip.ParseAddr(ip.IP); err == nil && address.Is6() == (family == v1.IPv6Protocol) {
 			return address.String()
 		}
@@ -91,54 +87,59 @@ func addressFor(s *Service, pod *view.Pod, node place, family v1.IPFamily) strin
 }
 
 // slicesFor returns the slices that the pod should have in the Service. It follows the rules of Kubernetes' own controller.
-func slicesFor(s *Service, pod *view.Pod, node place) (wanted []*discoveryv1.EndpointSlice) {
-	// The garbage collector removes the slices of a Service that is deleted in the foreground, and they must not come back.
-	foreground := s.DeletionTimestamp != nil && slices.Contains(s.Finalizers, metav1.FinalizerDeleteDependents)
-	if !s.Matches(pod.Labels) || foreground || len(pod.IPs) == 0 || !node.known && !s.PublishNotReady {
+func slicesFor(s *service, b backend) (wanted []*discoveryv1.EndpointSlice) {
+	if !s.Matches(b.Labels) || len(b.Status.PodIPs) == 0 || !b.node.known && !s.Spec.PublishNotReadyAddresses {
 		return nil
 	}
-	ports := portsFor(s, pod)
-	for _, family := range s.Families {
-		if address := addressFor(s, pod, node, family); address != "" && len(ports) > 0 {
+	ports := slices.DeleteFunc(portsFor(s, b), b.isContested)
+	for _, family := range s.Spec.IPFamilies {
+		if address := addressFor(s, b, family); address != "" && len(ports) > 0 {
 			wanted = append(wanted, &discoveryv1.EndpointSlice{
-				ObjectMeta:  metaFor(s, pod, family),
+				ObjectMeta: metav1.ObjectMeta{
+					Namespace: s.Namespace, Labels: labelsFor(s),
+					Name: fmt.Sprintf("%s-hostports-%.8x", s.Name, sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s", s.UID, b.Name, family))),
+					// The garbage collector keeps an object while any owner lives, so the Service must not be one.
+					OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Pod", Name: b.Name, UID: b.UID, Controller: new(true)}},
+				},
 				AddressType: discoveryv1.AddressType(family),
-				Ports:       ports,
-				Endpoints:   []discoveryv1.Endpoint{endpointFor(s, pod, node, address)},
+				Ports:       slices.Clone(ports),
+				Endpoints:   []discoveryv1.Endpoint{endpointFor(s, b, address)},
 			})
 		}
 	}
-	wanted, _, _ = trafficdist.ReconcileHints(s.TrafficDistribution, wanted, nil, nil)
+	wanted, _, _ = trafficdist.ReconcileHints(s.Spec.TrafficDistribution, wanted, nil, nil)
 	return wanted
 }
 
-func metaFor(s *Service, pod *view.Pod, family v1.IPFamily) metav1.ObjectMeta {
+func labelsFor(s *service) map[string]string {
 	labels := map[string]string{}
-	maps.Copy(labels, s.Labels)
-	labels[discoveryv1.LabelServiceName], labels[discoveryv1.LabelManagedBy] = s.Name, Manager
-	if delete(labels, v1.IsHeadlessService); s.Headless {
+	if len(s.Labels) <= maxLabels {
+		maps.Copy(labels, s.Labels)
+	} else if proxy, ok := s.Labels[proxyNameLabel]; ok {
+		labels[proxyNameLabel] = proxy
+	}
+	labels[discoveryv1.LabelServiceName], labels[discoveryv1.LabelManagedBy] = s.Name, services.Manager
+	delete(labels, v1.IsHeadlessService)
+	if s.Spec.ClusterIP == v1.ClusterIPNone {
 		labels[v1.IsHeadlessService] = ""
 	}
-	return metav1.ObjectMeta{
-		Namespace: s.Namespace, Labels: labels,
-		Name:            fmt.Sprintf("%s-hostports-%.8x", s.Name, sha256.Sum256(fmt.Appendf(nil, "%s/%s/%s", s.UID, pod.Name, family))),
-		OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Service", Name: s.Name, UID: s.UID, Controller: new(true)}},
-	}
+	return labels
 }
 
-func endpointFor(s *Service, pod *view.Pod, node place, address string) discoveryv1.Endpoint {
-	terminating := pod.DeletionTimestamp != nil
+func endpointFor(s *service, b backend, address string) discoveryv1.Endpoint {
+	terminating := b.DeletionTimestamp != nil
+	serving := slices.ContainsFunc(b.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue })
 	endpoint := discoveryv1.Endpoint{
 		Addresses:  []string{address},
-		Conditions: discoveryv1.EndpointConditions{Ready: new(s.PublishNotReady || pod.Ready && !terminating), Serving: new(pod.Ready), Terminating: &terminating},
-		TargetRef:  &v1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
-		NodeName:   new(pod.Node),
+		Conditions: discoveryv1.EndpointConditions{Ready: new(s.Spec.PublishNotReadyAddresses || serving && !terminating), Serving: &serving, Terminating: &terminating},
+		TargetRef:  &v1.ObjectReference{Kind: "Pod", Namespace: b.Namespace, Name: b.Name, UID: b.UID},
+		NodeName:   new(b.Spec.NodeName),
 	}
-	if node.zone != "" {
-		endpoint.Zone = &node.zone
+	if b.node.zone != "" {
+		endpoint.Zone = new(b.node.zone)
 	}
-	if pod.Hostname != "" && pod.Subdomain == s.Name {
-		endpoint.Hostname = new(pod.Hostname)
+	if b.Spec.Hostname != "" && b.Spec.Subdomain == s.Name {
+		endpoint.Hostname = new(b.Spec.Hostname)
 	}
 	return endpoint
 }

@@ -1,0 +1,126 @@
+package claims
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// startAll starts the pods db-0, db-1 and so on, which belong to set unless that is nil.
+func (r *rig) startAll(count int, request string, set *appsv1.StatefulSet) (pods []*v1.Pod) {
+	for i := range count {
+		pod := r.bound(fmt.Sprint("db-", i), request)
+		if set != nil {
+			pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
+		}
+		pods = append(pods, r.start(pod))
+	}
+	return pods
+}
+
+func (r *rig) addQuota(key v1.ResourceName, hard string, scopes ...v1.ResourceQuotaScope) {
+	r.must(r.Client.Create(r.Context(), &v1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "quota-"},
+		Spec:       v1.ResourceQuotaSpec{Hard: v1.ResourceList{key: resource.MustParse(hard)}, Scopes: scopes},
+	}))
+}
+
+// counted gives a pod the resource that admission adds for one port of the default pool.
+func counted(pod *v1.Pod) *v1.Pod {
+	pod.Spec.Containers = []v1.Container{{Resources: v1.ResourceRequirements{Requests: v1.ResourceList{"tcp.hostports.dev/default": resource.MustParse("1")}}}}
+	return pod
+}
+
+func (r *rig) hasEvent(want string) {
+	r.Helper()
+	if len(r.events.Events) == 0 {
+		r.Fatalf("there is no event with %q", want)
+	}
+	if got := <-r.events.Events; !strings.Contains(got, "HostPortClaimDropped") || !strings.Contains(got, want) {
+		r.Errorf("the event is %q, want %q", got, want)
+	}
+}
+
+func TestAnyPodsHaveAMinuteToRestart(t *testing.T) {
+	r := newRig(t)
+	r.stop(r.startAll(3, "tcp,count=50,keep", nil)...)
+	r.start(r.bound("new", keep))
+	r.leaves("db-0", "db-1", "db-2", "new")
+	r.clock.Step(grace)
+	r.leaves("db-1", "db-2", "new")
+	r.hasEvent("a namespace may keep 100 ports")
+}
+
+func TestNewNamesHaveNoMinute(t *testing.T) {
+	r := newRig(t)
+	for i := range 5 {
+		r.stop(r.start(r.bound(fmt.Sprint("job-", i), "tcp,count=50,keep")))
+	}
+	r.leaves("job-3", "job-4")
+}
+
+func TestAStatefulSetKeepsTheClaimsThatItWants(t *testing.T) {
+	for name, test := range map[string]struct {
+		change func(*appsv1.StatefulSet)
+		want   []string
+	}{
+		"all of them":         {func(*appsv1.StatefulSet) {}, []string{"db-0", "db-1", "db-2", "db-3"}},
+		"scaled down":         {func(s *appsv1.StatefulSet) { s.Spec.Replicas = new(int32(2)) }, []string{"db-0", "db-1", "db-3"}},
+		"with later ordinals": {func(s *appsv1.StatefulSet) { s.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 2} }, []string{"db-1", "db-2", "db-3"}},
+		"created anew":        {func(s *appsv1.StatefulSet) { s.UID = "other" }, []string{"db-3"}},
+		"deleted":             {func(s *appsv1.StatefulSet) { s.Name = "other" }, []string{"db-3"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "db", UID: "db"}, Spec: appsv1.StatefulSetSpec{Replicas: new(int32(4))}}
+			r.stop(r.startAll(4, "tcp,count=100,keep", set)...)
+			test.change(set)
+			r.must(r.Client.Create(t.Context(), set))
+			r.clock.Step(10 * grace)
+			r.leaves(test.want...)
+		})
+	}
+}
+
+func TestClaimsCountAgainstQuotas(t *testing.T) {
+	for _, key := range []v1.ResourceName{"pods", "count/pods", "requests.tcp.hostports.dev/default"} {
+		t.Run(string(key), func(t *testing.T) {
+			r := newRig(t)
+			r.addQuota(key, "2")
+			r.addQuota(key, "5")
+			r.addQuota(key, "0", v1.ResourceQuotaScopeTerminating)
+			r.addQuota("requests.udp.hostports.dev/default", "0")
+			r.stop(r.start(counted(r.bound("a", keep))), r.start(counted(r.bound("b", keep))))
+			r.leaves("a", "b")
+
+			t.Log("A pod that comes back does not count twice, whatever it asks to keep.")
+			r.start(counted(waiting("b", "tcp")))
+			r.leaves("a", "b")
+
+			r.start(counted(waiting("c", "tcp")))
+			r.leaves("b")
+			r.hasEvent(fmt.Sprintf("allows %s=2", key))
+		})
+	}
+}
+
+func TestNewNamesKeepHalfOfAPool(t *testing.T) {
+	r := newRig(t)
+	for i := range 10 {
+		r.stop(r.start(r.bound(fmt.Sprint("job-", i), "tcp+udp,pool=small,keep")))
+	}
+	r.leaves("job-5", "job-6", "job-7", "job-8", "job-9")
+	r.hasEvent("half of pool small")
+}
+
+func TestOldNamesKeepAWholePool(t *testing.T) {
+	r := newRig(t)
+	r.stop(r.startAll(2, "tcp,pool=small,count=5,keep", nil)...)
+	r.clock.Step(10 * grace)
+	r.leaves("db-0", "db-1")
+}

@@ -31,7 +31,7 @@ type explainOptions struct {
 
 func newExplain(s *session) *cobra.Command {
 	o := &explainOptions{session: s, files: genericclioptions.FileNameFlags{
-		Usage:     "A file, directory or URL with pods or workloads; - is standard input",
+		Usage:     "A file, directory or URL with pods or workloads, and their Services, ConfigMaps and Secrets; - is standard input",
 		Filenames: new([]string), Kustomize: new(string), Recursive: new(bool),
 	}}
 	cmd := &cobra.Command{
@@ -39,7 +39,8 @@ func newExplain(s *session) *cobra.Command {
 		Short: "Say whether a pod or a workload would be admitted and get its ports, and what is in the way",
 		Example: `  kubectl hostports explain game-7d9f8-x2x4k
   kubectl hostports explain deployment/game
-  kubectl hostports explain -f media-server.yaml`,
+  kubectl hostports explain -f media-server.yaml
+  helm template my-release my-chart | kubectl hostports explain -f -`,
 		ValidArgsFunction: s.completeNames("pods"),
 		RunE:              s.connected(o.run),
 	}
@@ -82,8 +83,10 @@ func (o *explainOptions) run(ctx context.Context, args []string) error {
 			}
 			e.Fits, e.Reason, e.Message = No, cmp.Or(e.Reason, notAdmitted), strings.TrimSpace(s.refusal+" "+e.Message)
 		}
+		e.Advice = s.advice
 		explanations = append(explanations, e)
 	}
+	explanations = append(explanations, in.refused...)
 	if err := o.print(explanations); err != nil {
 		return err
 	}
@@ -167,6 +170,9 @@ func (o *explainOptions) print(explanations []*Explanation) error {
 			summary += "\nNot checked: " + e.NotChecked + "."
 		}
 		if _, err := fmt.Fprintln(o.Out, summary); err != nil {
+			return err
+		}
+		if err := o.printAdvice(e.Advice); err != nil {
 			return err
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"hostports.dev/scheduler/internal/kubectl/advice"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/internal/ports/allocator"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
@@ -51,6 +52,8 @@ type Explanation struct {
 	// Holds is what a bound pod has.
 	Holds []Holder  `json:"holds,omitempty"`
 	Nodes []NodeFit `json:"nodes,omitempty"`
+	// Advice is given only on what was read from files.
+	Advice advice.Advice `json:"advice,omitzero"`
 }
 
 // NodeFit is the dry run on one node.

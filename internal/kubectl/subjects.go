@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,7 @@ import (
 	kjson "sigs.k8s.io/json"
 
 	"hostports.dev/scheduler/internal/admission"
+	"hostports.dev/scheduler/internal/kubectl/advice"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
@@ -35,6 +37,7 @@ type subject struct {
 	workload *workload
 	// exists says that the cluster has the object, and changed that the file gives it another pod template.
 	exists, changed bool
+	advice          advice.Advice
 
 	// admit sets the rest. own has the workload's pods that exist.
 	own map[types.UID]*cluster.Pod
@@ -51,7 +54,13 @@ type input struct {
 	// namespaces has the labels of the Namespace objects in the files.
 	namespaces map[string]map[string]string
 	pools      []v1alpha1.HostPortPool
+	manifest   advice.Manifest
+	// refused has the Services that admission would refuse.
+	refused []*Explanation
 }
+
+// quotedDocument matches the errors that go on to quote their input, which may be a Secret.
+var quotedDocument = regexp.MustCompile(`(?s)(is missing|invalid map key|unknown anchor|unsupported map key|cannot decode !!\w+).*`)
 
 func (o *explainOptions) read(args []string) (*input, error) {
 	files := o.files.ToOptions()
@@ -68,7 +77,7 @@ func (o *explainOptions) read(args []string) (*input, error) {
 	}
 	infos, err := builder.Do().Infos()
 	if err != nil {
-		return nil, err
+		return nil, errors.New(quotedDocument.ReplaceAllString(err.Error(), "$1"))
 	}
 	in := &input{others: sets.New[string](), namespaces: map[string]map[string]string{}}
 	for _, info := range infos {
@@ -87,7 +96,11 @@ func (o *explainOptions) read(args []string) (*input, error) {
 			}
 			in.pools = append(in.pools, pool)
 		}
-		subjects, err := o.subjectsIn(object, cmp.Or(object.GetNamespace(), o.namespace), live)
+		namespace := cmp.Or(object.GetNamespace(), o.namespace)
+		if err := o.addToManifest(in, object, namespace); err != nil {
+			return nil, fmt.Errorf("%s: %s %s: %w", info.Source, object.GetKind(), object.GetName(), err)
+		}
+		subjects, err := o.subjectsIn(object, namespace, live)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", cmp.Or(info.Source, "server"), err)
 		}
@@ -98,6 +111,11 @@ func (o *explainOptions) read(args []string) (*input, error) {
 	}
 	if len(in.subjects) == 0 {
 		return nil, errors.New("found no pod, and no workload with a pod template")
+	}
+	if !live {
+		for _, s := range in.subjects {
+			s.advice = in.manifest.For(s.pod)
+		}
 	}
 	return in, nil
 }

@@ -167,7 +167,7 @@ func TestExplainReadsWhatApplyReads(t *testing.T) {
 	w.run(1, "explain -f "+w.file("in.yaml", workload("apps/v2", "DaemonSet", "{template: TEMPLATE}"))).says(`no kind "DaemonSet" in "apps/v2"`)
 	edited(2, "image: i", "image: i, ports: [{containerPort: 70000}]").says("kubectl apply would be refused", "must be between 1 and 65535")
 	w.run(2, "explain -f "+w.file("in.yaml", strings.Replace(workload("apps/v1", "Deployment", "{template: {spec: {containers: []}}}"), "name: w", "name: w, annotations: {request.hostports.dev/a: tcp}", 1))).
-		says("move them to the pod template's", "asks for no host ports")
+		says("move it to the pod template's", "asks for no host ports")
 
 	pods, err := cluster.Client.CoreV1().Pods(w.namespace).List(t.Context(), metav1.ListOptions{})
 	if testenv.Must(t, err); len(pods.Items) > 0 {

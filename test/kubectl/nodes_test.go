@@ -40,9 +40,9 @@ func (w world) createPool(name, ports string) {
 	testenv.Must(w, err)
 	testenv.Must(w, testenv.Apply(w.Context(), cluster.Config, objects...))
 	w.Cleanup(func() {
-		pools, err := client.NewPools(cluster.Config)
+		ours, err := client.New(cluster.Config)
 		testenv.Must(w, err)
-		testenv.Must(w, pools.Delete(context.Background(), name, metav1.DeleteOptions{}))
+		testenv.Must(w, ours.Pools().Delete(context.Background(), name, metav1.DeleteOptions{}))
 	})
 }
 
@@ -76,9 +76,7 @@ func TestFindingPools(t *testing.T) {
 	defer func() {
 		testenv.Must(t, cluster.Client.CoreV1().ConfigMaps(w.namespace).Delete(t.Context(), configMap.GetName(), metav1.DeleteOptions{}))
 	}()
-	w.run(0, "nodes --no-headers").prints(`
-		n1 game    [....................] 0% 0 5     5     8000-8004
-		n1 default [....................] 0% 0 10000 10000 20000-29999`)
+	w.run(0, "nodes --no-headers").prints("n1 game [....................] 0% 0 5 5 8000-8004")
 	w.run(2, "explain -f "+w.file("pod.yaml", podManifest("tcp,pool=younger"))).says(`HostPortPool "younger" does not serve: ports 8004 belong to the older pool "game"`)
 	planned := "explain -f " + w.file("both.yaml", poolManifest("planned", "9000")+"---\n"+podManifest("tcp,pool=planned"))
 	w.run(2, planned).says("The ports fit on 1 of 1 nodes. No scheduler holds the Lease kube-system/hostport-scheduler")
@@ -116,8 +114,8 @@ func TestUserOfOneNamespace(t *testing.T) {
 		t.Helper()
 		return w.run(want, "explain --as dev -f "+w.file("pod.yaml", podManifest(request))+flags)
 	}
-	explain(3, "tcp", "").says("admission is not checked", "requests are checked only for their syntax", "--pool NAME=PORTS")
-	explain(2, "tcpp", "").says("invalid host port request")
+	explain(3, "tcp", "").says("only the rules for host ports are checked", "requests are checked only for their syntax", "--pool NAME=PORTS")
+	explain(2, "tcpp", "").says("is not a protocol")
 	explain(3, "tcp,port=7000", " --pool default=7000-7009").says("n1 No 7000/TCP is in use: NS/mine holds 7000/TCP", "0 of 1 nodes that you can see")
 	// The holder is in another namespace, so this must not be a Yes.
 	explain(3, "tcp,port=7001", " --pool default=7000-7009").says("n1 Maybe", `you may not read namespace "NS"`)

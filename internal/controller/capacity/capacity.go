@@ -5,10 +5,10 @@
 package capacity
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
-	"reflect"
 	"slices"
 	"strconv"
 	"sync"
@@ -16,20 +16,17 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/tools/cache"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"hostports.dev/scheduler/internal/controller/loop"
 	"hostports.dev/scheduler/internal/controller/view"
-	"hostports.dev/scheduler/internal/kube/client"
-	"hostports.dev/scheduler/internal/ports/allocator"
-	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/pools"
-	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/internal/ports/resources"
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
@@ -37,176 +34,165 @@ import (
 
 const (
 	workers = 8
-	// policyLag is how long after the controller's start the mutating policy may still have counted a pod's ports.
-	policyLag = time.Minute
+	// manyPools is the most pools whose resources are all advertised. Each pool makes every Node larger.
+	manyPools = 20
+	// linger is how long a resource that is advertised on demand outlasts its last pod.
+	linger = 10 * time.Minute
+	// lingerWhenOff is short, because the administrator waits for the resources to go.
+	lingerWhenOff = 10 * time.Second
+	// podPeriod is the least time between two looks at a node for the sake of its pods.
+	podPeriod = time.Second
 )
 
-// Options are the loop's dependencies and settings.
-type Options struct {
-	Client  typedv1.NodesGetter
-	Pools   *client.Pools
-	Pods    view.Cache[view.Pod]
-	Nodes   view.Cache[view.Node]
-	Metrics loop.Metrics
-	// Args are the scheduler's, defaulted and valid.
-	Args *config.HostPortsArgs
-	// Enabled is false if only those resources are wanted that a waiting pod still requests.
-	Enabled bool
+// advertiser keeps the nodes' resources up to date.
+type advertiser struct {
+	loop.Env
+	// enabled is false if only those resources are wanted that a waiting pod still requests.
+	enabled     bool
+	demand      *demand
+	advertising atomic.Int64
+
+	mu    sync.Mutex
+	table *pools.Table // nil if a pool has changed since it was made
+	nodes sets.Set[string]
 }
 
-// Controller keeps the nodes' resources up to date.
-type Controller struct {
-	Options
-	objects view.Cache[v1alpha1.HostPortPool]
-	nodes   *loop.Loop[string]
-	table   atomic.Pointer[pools.Table]
-	started time.Time
-
-	mu sync.Mutex
-	// awaited counts, for each resource, the unbound pods that request it.
-	awaited map[v1.ResourceName]int
-}
-
-// New returns a controller that has not started.
-func New(o Options) (*Controller, error) {
-	c := &Controller{Options: o, started: time.Now(), awaited: map[v1.ResourceName]int{}}
-	c.nodes = loop.New("capacity", o.Metrics, c.sync)
-	c.objects = view.NewCache(&cache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			return o.Pools.List(ctx, options)
-		},
-		WatchFuncWithContext: o.Pools.Watch,
-	}, func(pool *v1alpha1.HostPortPool) *v1alpha1.HostPortPool { return pool }, nil)
-	c.objects.OnError(o.Metrics.CacheFailed)
-	o.Metrics.Gauge("advertising_nodes", "Nodes that advertise a pool as an extended resource.", nil, func() int {
-		return len(slices.DeleteFunc(c.Nodes.List(), func(node *view.Node) bool { return len(node.Capacity) == 0 }))
-	})
-	table, err := pools.FromConfig(o.Args.Pools)
-	c.table.Store(table)
-	return c, err
-}
-
-// Synced reports whether the caches have been filled.
-func (c *Controller) Synced() bool {
-	return c.Pods.HasSynced() && c.Nodes.HasSynced() && (c.Args.PoolSource != config.PoolSourceAPI || c.objects.HasSynced())
-}
-
-// Run works until ctx ends.
-func (c *Controller) Run(ctx context.Context) {
-	var group sync.WaitGroup
-	defer group.Wait()
-	fromAPI := c.Args.PoolSource == config.PoolSourceAPI
-	if fromAPI {
-		group.Go(func() { c.objects.Run(ctx) })
+// Add registers the loop capacity. It also runs with capacity off, to serve the pods that were counted and then clear the nodes.
+func Add(env loop.Env, enabled bool) error {
+	a := newAdvertiser(env, enabled)
+	sources := []source.TypedSource[string]{loop.Watch(env, &v1.Node{}, a.nodeChanged), loop.Watch(env, &v1.Pod{}, a.podChanged)}
+	if env.Args.PoolSource == config.PoolSourceAPI {
+		sources = append(sources, loop.Watch(env, &v1alpha1.HostPortPool{}, a.poolChanged))
 	}
-	if !view.Await(ctx, c.Synced) {
+	return loop.Add(env, loop.Loop[string]{Name: "capacity", Reconcile: a.reconcile, Sources: sources, Workers: workers})
+}
+
+func newAdvertiser(env loop.Env, enabled bool) *advertiser {
+	a := &advertiser{Env: env, enabled: enabled, demand: newDemand(env.Clock, lingerWhenOff), nodes: sets.New[string]()}
+	if enabled {
+		a.demand = newDemand(env.Clock, linger)
+	}
+	env.Metrics.Gauge("advertising_nodes", "Nodes that advertise a pool as an extended resource.", nil, func() int { return int(a.advertising.Load()) })
+	return a
+}
+
+func (a *advertiser) nodeChanged(_ context.Context, before, after *v1.Node, q loop.Queue[string]) {
+	if before != nil && resources.In(before.Status.Capacity) != nil {
+		a.advertising.Add(-1)
+	}
+	if after != nil && resources.In(after.Status.Capacity) != nil {
+		a.advertising.Add(+1)
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if after == nil {
+		a.nodes.Delete(before.Name)
 		return
 	}
-	if fromAPI {
-		c.readPools()
-		c.objects.OnChange(func(before, after *v1alpha1.HostPortPool) {
-			if before == nil || after == nil || before.UID != after.UID || before.Generation != after.Generation {
-				c.readPools()
-			}
-		})
-	}
-	// Until it has counted every waiting pod, the loop could withdraw a resource that one needs.
-	counted := c.Pods.OnChange(c.podChanged)
-	c.Nodes.OnChange(func(_, node *view.Node) {
-		if node != nil {
-			c.nodes.Add(node.Name)
-		}
-	})
-	if view.Await(ctx, counted) {
-		c.nodes.Run(ctx, workers)
-	}
+	a.nodes.Insert(after.Name)
+	q.Add(after.Name)
 }
 
-func (c *Controller) readPools() {
-	table := pools.FromObjects(c.objects.List(), portset.MustParse(*c.Args.NodePortRange))
-	if !reflect.DeepEqual(c.table.Swap(table), table) {
-		c.queueAll()
+func (a *advertiser) poolChanged(_ context.Context, before, after *v1alpha1.HostPortPool, q loop.Queue[string]) {
+	if before != nil && after != nil && before.UID == after.UID && before.Generation == after.Generation {
+		return
 	}
+	a.mu.Lock()
+	a.table = nil
+	a.mu.Unlock()
+	a.queueAll(q)
 }
 
-func (c *Controller) queueAll() {
-	for _, node := range c.Nodes.List() {
-		c.nodes.Add(node.Name)
+func (a *advertiser) podChanged(_ context.Context, before, after *v1.Pod, q loop.Queue[string]) {
+	// The new state goes in first, so that the count of a pod which stays does not pass through zero.
+	risen := a.demand.add(a.demandOf(after))
+	a.demand.remove(a.demandOf(before))
+	if slices.ContainsFunc(risen, a.awaitsDemand) {
+		a.queueAll(q)
 	}
-}
-
-func (c *Controller) podChanged(before, after *view.Pod) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	changed := false
-	// The new state goes in first, so that the count of a pod which still waits does not pass through zero.
-	for i, pod := range [...]*view.Pod{after, before} {
-		switch {
-		case pod == nil || pod.Counted == nil:
-		case pod.Node != "":
-			c.nodes.Add(pod.Node)
-		case pod.CreationTimestamp.After(c.started.Add(policyLag)):
-			// With capacity off, its author wrote the resource. That must not be a way to have every node patched.
-		default:
-			for name := range pod.Counted {
-				had := c.awaited[name] > 0
-				if c.awaited[name] += 1 - 2*i; c.awaited[name] == 0 {
-					delete(c.awaited, name)
-				}
-				changed = changed || had != (c.awaited[name] > 0)
-			}
+	if before != nil && after != nil && before.UID == after.UID && before.Spec.NodeName == after.Spec.NodeName {
+		return
+	}
+	for _, pod := range [...]*v1.Pod{before, after} {
+		if pod != nil && pod.Spec.NodeName != "" && resources.Requested(pod) != nil {
+			q.AddAfter(pod.Spec.NodeName, podPeriod)
 		}
 	}
-	if changed && !c.Enabled {
-		c.queueAll()
-	}
 }
 
-// wanted returns what the node should advertise.
-func (c *Controller) wanted(node *view.Node) resources.Counts {
-	// Listeners come and go, and each change would be a write.
-	settings := *node.Config
-	settings.Listening = nodeconfig.Ports{}
-	empty, counts := allocator.NewNode(&settings, nil), resources.Counts{}
-	c.mu.Lock()
-	awaited := maps.Clone(c.awaited)
-	c.mu.Unlock()
-	if !c.Enabled && len(awaited) == 0 {
-		return counts
-	}
-	for _, pool := range c.table.Load().Serving() {
-		if ports, offered := empty.Offered(pool); offered && !ports.IsEmpty() {
-			for _, name := range resources.Names(pool.Name) {
-				if c.Enabled || awaited[name] > 0 {
-					counts[name] = int64(ports.Len())
-				}
-			}
-		}
-	}
-	requested := resources.Counts{}
-	for _, pod := range c.Pods.By(view.ByNode, node.Name) {
-		for name, count := range pod.Counted {
-			requested[name] += count
-		}
-	}
-	for name, size := range counts {
-		counts[name] = max(size, requested[name])
-	}
-	return counts
-}
-
-// sync also writes allocatable, which the scheduler reads, so that it need not wait for the kubelet to copy it.
-func (c *Controller) sync(ctx context.Context, name string) error {
-	node := c.Nodes.Get("", name)
-	if node == nil {
+// demandOf returns the resources that nodes must have for a pod's sake. A pod without requests
+// is passed over, because admission did not count it: its author wrote the resource.
+func (a *advertiser) demandOf(pod *v1.Pod) resources.Counts {
+	if pod == nil || !a.enabled && pod.Spec.NodeName != "" || !podports.HasRequests(pod) {
 		return nil
 	}
-	wanted := c.wanted(node)
-	if maps.Equal(wanted, node.Capacity) && maps.Equal(wanted, node.Allocatable) {
+	return resources.Requested(pod)
+}
+
+// awaitsDemand reports whether nodes may lack a resource only because no pod has requested it.
+func (a *advertiser) awaitsDemand(name v1.ResourceName) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	pool, _ := resources.PoolOf(name)
+	// While there is no table, no node has been looked at since they were all queued.
+	return a.table != nil && a.onDemand(a.table) && a.table.Get(pool) != nil
+}
+
+func (a *advertiser) onDemand(table *pools.Table) bool {
+	return !a.enabled || len(table.Serving()) > manyPools
+}
+
+func (a *advertiser) queueAll(q loop.Queue[string]) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for name := range a.nodes {
+		q.Add(name)
+	}
+}
+
+func (a *advertiser) pools(ctx context.Context) (table *pools.Table, err error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.table == nil {
+		a.table, err = view.Pools(ctx, a.Client, a.Args)
+	}
+	return a.table, err
+}
+
+func (a *advertiser) reconcile(ctx context.Context, name string) (result reconcile.Result, err error) {
+	node := &v1.Node{}
+	if err := a.Client.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {
+		return result, client.IgnoreNotFound(err)
+	}
+	table, err := a.pools(ctx)
+	if err != nil {
+		return result, err
+	}
+	pods, err := view.Pods(ctx, a.Client, view.OnNode(name))
+	if err != nil {
+		return result, err
+	}
+	wanted := countsOf(offeredBy(node, table), pods)
+	if a.onDemand(table) {
+		for resource := range wanted {
+			if lasts := a.demand.lasts(resource); lasts > 0 {
+				result.RequeueAfter = min(lasts, cmp.Or(result.RequeueAfter, lasts))
+			} else {
+				delete(wanted, resource)
+			}
+		}
+	}
+	return result, a.advertise(ctx, node, wanted)
+}
+
+// advertise also writes allocatable, which the scheduler reads, so that it need not wait for the kubelet to copy it.
+func (a *advertiser) advertise(ctx context.Context, node *v1.Node, wanted resources.Counts) error {
+	capacity, allocatable := resources.In(node.Status.Capacity), resources.In(node.Status.Allocatable)
+	if maps.Equal(wanted, capacity) && maps.Equal(wanted, allocatable) {
 		return nil
 	}
 	changes := map[v1.ResourceName]*string{}
-	for _, had := range []resources.Counts{node.Capacity, node.Allocatable} {
+	for _, had := range []resources.Counts{capacity, allocatable} {
 		for name := range had {
 			changes[name] = nil
 		}
@@ -218,8 +204,6 @@ func (c *Controller) sync(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = c.Client.Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}, "status"); apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	target := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: node.Name}}
+	return client.IgnoreNotFound(a.Client.Status().Patch(ctx, target, client.RawPatch(types.MergePatchType, patch)))
 }

@@ -1,6 +1,6 @@
 // Package forwarding owns the ways in which the cluster is told whether ports are
 // forwarded: a pod's readiness gate, and the state of a node's agent. The agent writes
-// both, and the scheduler does when the agent is lost.
+// both, and the controller does when the agent is lost.
 package forwarding
 
 import (
@@ -25,15 +25,15 @@ const AgentName = "hostport-agent"
 const AgentKey = "hostports.dev/agent"
 
 // AgentState says what is known of a node's agent. It is empty on a node that has
-// never had an agent which answers the scheduler.
+// never had an agent which forwards.
 type AgentState string
 
 const (
 	// Running is written by the agent whenever it finds anything else.
 	Running AgentState = "running"
-	// Unconfirmed is written by the scheduler, to ask whether the agent is still there.
+	// Unconfirmed is written by the controller, to ask whether the agent is still there.
 	Unconfirmed AgentState = "unconfirmed"
-	// Lost is written by the scheduler when it got no answer.
+	// Lost is written by the controller when it got no answer.
 	Lost AgentState = "lost"
 )
 
@@ -85,17 +85,22 @@ func Gate(pod *v1.Pod) v1.PodCondition {
 	return v1.PodCondition{}
 }
 
-// SetGate writes that condition. It names the pod's UID, so that it cannot change a
-// new pod of the same name.
+// SetGate writes that condition.
 func SetGate(ctx context.Context, client typedv1.PodsGetter, pod *v1.Pod, status v1.ConditionStatus, reason, message string, now time.Time) error {
-	condition := applyv1.PodCondition().WithType(podports.ForwardedGate).WithStatus(status).WithReason(reason).WithMessage(message)
-	if Gate(pod).Status != status {
-		condition.WithLastTransitionTime(metav1.NewTime(now))
-	}
-	patch, err := json.Marshal(applyv1.Pod(pod.Name, pod.Namespace).WithUID(pod.UID).WithStatus(applyv1.PodStatus().WithConditions(condition)))
+	patch, err := GatePatch(pod, status, reason, message, now)
 	if err != nil {
 		return err
 	}
 	_, err = client.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
 	return err
+}
+
+// GatePatch returns the strategic merge patch that SetGate sends. It names the pod's UID, so that it cannot change a
+// new pod of the same name.
+func GatePatch(pod *v1.Pod, status v1.ConditionStatus, reason, message string, now time.Time) ([]byte, error) {
+	condition := applyv1.PodCondition().WithType(podports.ForwardedGate).WithStatus(status).WithReason(reason).WithMessage(message)
+	if Gate(pod).Status != status {
+		condition.WithLastTransitionTime(metav1.NewTime(now))
+	}
+	return json.Marshal(applyv1.Pod(pod.Name, pod.Namespace).WithUID(pod.UID).WithStatus(applyv1.PodStatus().WithConditions(condition)))
 }

@@ -7,7 +7,6 @@ package liveclaims
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -21,6 +20,7 @@ import (
 	"k8s.io/utils/clock"
 
 	"hostports.dev/scheduler/internal/ports/claims"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/mirror"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
@@ -39,6 +39,7 @@ type Options struct {
 // Store has the claims that are in force. A new one says that claims are off.
 type Store struct {
 	Options
+	*mirror.Status
 	// reviews has the names whose claims may have expired, or may need writing.
 	reviews workqueue.TypedDelayingInterface[types.NamespacedName]
 
@@ -47,7 +48,6 @@ type Store struct {
 	entries map[types.NamespacedName]entry
 
 	mu     sync.RWMutex // guards the rest
-	err    error
 	byName map[types.NamespacedName]*claims.Claim
 	byNode map[string][]*claims.Claim
 }
@@ -58,32 +58,19 @@ type entry struct {
 	written, unwritten *claims.Claim
 	// lastSeen is when this process saw the pod go, or first missed it.
 	lastSeen time.Time
+	// boundAt is when it learnt of the bind that unwritten is for.
+	boundAt time.Time
+	// inUse says that the pod was there when the claim was last judged.
+	inUse bool
 }
 
 // NewStore returns an empty store.
 func NewStore(options Options) *Store {
 	return &Store{
-		Options: options, err: mirror.ErrNotServed,
+		Options: options, Status: mirror.NewStatus("the HostPortClaim objects"),
 		reviews: workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[types.NamespacedName]{Clock: options.Clock}),
 		entries: map[types.NamespacedName]entry{}, byName: map[types.NamespacedName]*claims.Claim{}, byNode: map[string][]*claims.Claim{},
 	}
-}
-
-// Err is not nil while there may be claims that the scheduler does not know. Any port could then be a claimed one.
-func (s *Store) Err() error {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if s.err == nil || errors.Is(s.err, mirror.ErrNotServed) {
-		return nil
-	}
-	return fmt.Errorf("the scheduler cannot read the HostPortClaim objects: %w", s.err)
-}
-
-// Off reports whether the cluster is known to have no claims.
-func (s *Store) Off() bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return errors.Is(s.err, mirror.ErrNotServed)
 }
 
 // Of returns the claim of the pod with this name, or nil.
@@ -102,14 +89,8 @@ func (s *Store) OnNode(node string) []*claims.Claim {
 
 // Attempted takes the outcome of a list. mirror.ErrNotListed says that the first is yet to come.
 func (s *Store) Attempted(err error) {
-	s.mu.Lock()
-	before := s.err
-	if err == nil || before != nil || mirror.IsLasting(err) {
-		s.err = err
-	}
-	s.mu.Unlock()
 	switch {
-	case err == nil && before != nil:
+	case s.Set(err):
 		s.Readable()
 	case errors.Is(err, mirror.ErrNotServed):
 		for _, name := range s.names() {
@@ -126,11 +107,7 @@ func (s *Store) names() []types.NamespacedName {
 
 // Put takes a new or changed object.
 func (s *Store) Put(object *v1alpha1.HostPortClaim) {
-	s.edit(claims.NameOf(object), func(e *entry) {
-		if e.written = claims.Read(object); e.written.KeepsSame(e.unwritten) {
-			e.unwritten = nil
-		}
-	})
+	s.edit(claims.NameOf(object), func(e *entry) { e.written = claims.Read(object) })
 }
 
 // Remove takes the name of a deleted object.
@@ -148,19 +125,39 @@ func (s *Store) PodChanged(before, after *v1.Pod) {
 		})
 		before = nil
 	}
-	if after == nil || before != nil && before.Spec.NodeName == after.Spec.NodeName {
-		return
+	switch {
+	case after == nil:
+	case before == nil || before.Spec.NodeName != after.Spec.NodeName:
+		s.edit(claims.NameOf(after), func(e *entry) { s.expect(e, after) })
+	case after.Spec.NodeName == "" && !podports.SameRequests(before, after):
+		s.edit(claims.NameOf(after), func(*entry) {})
 	}
-	s.edit(claims.NameOf(after), func(e *entry) {
-		if wanted := claims.For(after, claims.DefaultTerms); wanted != nil && !s.Off() {
-			if e.unwritten = nil; e.written != nil {
-				wanted.Terms = e.written.Terms
-			}
-			if !wanted.KeepsSame(e.written) {
-				e.unwritten = wanted
-			}
+}
+
+// Bound takes a pod as the scheduler has just bound it, which the pod informer may not show yet.
+func (s *Store) Bound(pod *v1.Pod) {
+	s.edit(claims.NameOf(pod), func(e *entry) {
+		// If the informer has moved on to the pod's deletion, this news is old.
+		if known := s.Pod(claims.NameOf(pod)); known != nil && known.UID == pod.UID {
+			s.expect(e, pod)
 		}
 	})
+}
+
+// expect notes the claim that a pod should have, if it is bound and keeps ports.
+func (s *Store) expect(e *entry, pod *v1.Pod) {
+	if wanted := claims.For(pod, claims.DefaultTerms); wanted != nil && !s.Off() {
+		if e.written != nil {
+			wanted.Terms = e.written.Terms
+		}
+		e.unwritten, e.boundAt = wanted, s.Clock.Now()
+	}
+}
+
+// isWritten reports whether the HostPortClaim shows the last bind. One that says the pod has been away
+// since before it does not: the controller would go on counting that absence, and delete the claim too soon.
+func (e *entry) isWritten() bool {
+	return e.written != nil && e.written.KeepsSame(e.unwritten) && (e.written.AwaySince.IsZero() || !e.written.AwaySince.Before(e.boundAt.Truncate(time.Second)))
 }
 
 // claim returns the newer of the two, or nil.
@@ -173,6 +170,9 @@ func (s *Store) edit(name types.NamespacedName, change func(*entry)) {
 	e, existed := s.entries[name]
 	if change(&e); !existed && e.claim() == nil {
 		return
+	}
+	if e.isWritten() {
+		e.unwritten = nil
 	}
 	inForce := s.judge(name, &e)
 	if delete(s.entries, name); e.claim() != nil {
@@ -189,6 +189,12 @@ func (s *Store) judge(name types.NamespacedName, e *entry) *claims.Claim {
 	if c == nil {
 		return nil
 	}
+	// The informer shows that a pod has gone before PodChanged is told.
+	standing := c.StandingOf(pod)
+	if e.inUse && standing != claims.InUse {
+		e.lastSeen = now
+	}
+	e.inUse = standing == claims.InUse
 	if !c.InForce(pod, e.lastSeen, now) {
 		e.unwritten = nil
 		return nil
@@ -196,7 +202,7 @@ func (s *Store) judge(name types.NamespacedName, e *entry) *claims.Claim {
 	if e.unwritten != nil {
 		s.reviews.AddAfter(name, writeAfter)
 	}
-	if c.StandingOf(pod) == claims.Away {
+	if standing == claims.Away {
 		if e.lastSeen.IsZero() && c.AwaySince.IsZero() {
 			e.lastSeen = now
 		}

@@ -49,8 +49,10 @@ func Writer(api *client.Client) func(context.Context, *claims.Claim) error {
 			object = &v1alpha1.HostPortClaim{}
 			c.WriteTo(object)
 			_, err = objects.Create(ctx, object, metav1.CreateOptions{})
-		case err == nil && !c.KeepsSame(claims.Read(object)):
+		case err == nil && (!c.KeepsSame(claims.Read(object)) || object.Status.AwaySince != nil):
+			ttl, nodeWait := object.Spec.TTL, object.Spec.NodeWait // only the controller knows these
 			c.WriteTo(object)
+			object.Spec.TTL, object.Spec.NodeWait = ttl, nodeWait
 			_, err = objects.Update(ctx, object, metav1.UpdateOptions{})
 		}
 		return err

@@ -7,11 +7,9 @@ package mirror
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -30,13 +28,6 @@ const (
 	firstListTimeout = 10 * time.Second
 )
 
-var (
-	// ErrNotListed is the state before the API server has answered.
-	ErrNotListed = errors.New("the API server has not listed them yet")
-	// ErrNotServed says that the cluster has no such resource.
-	ErrNotServed = errors.New("the cluster does not have their CRD")
-)
-
 // Client lists and watches one resource.
 type Client[L runtime.Object] interface {
 	List(context.Context, metav1.ListOptions) (L, error)
@@ -45,19 +36,18 @@ type Client[L runtime.Object] interface {
 
 // Source says what to copy, and where to.
 type Source[T any, L runtime.Object] struct {
-	Resource      schema.GroupVersionResource
+	Resource schema.GroupVersionResource
+	// CRD is the resource without which the cluster has none of the objects, so that no right to them is needed.
+	CRD           schema.GroupVersionResource
 	LabelSelector string
 	Client        Client[L]
 	Discovery     discovery.ServerResourcesInterface
 	// Put and Remove are called for each change, one at a time.
 	Put    func(*T)
 	Remove func(cache.ObjectName)
-	// Attempted is called after each list with its error, which is ErrNotServed if the resource does not exist.
+	// Attempted is called after each list with its error, which is ErrNotServed if the cluster lacks CRD.
 	Attempted func(error)
 }
-
-// IsLasting reports whether an error lasts until someone acts. An API server in trouble is no reason to drop what it last said.
-func IsLasting(err error) bool { return errors.Is(err, ErrNotServed) || apierrors.IsForbidden(err) }
 
 // Follow copies the objects in the background until ctx ends. It starts once started is true, which in a standby it never is.
 // The result waits, the first time that it is called, for the first attempt to list them. So no pod is refused just for being early.
@@ -83,14 +73,14 @@ func (s Source[T, L]) Follow(ctx context.Context, started cache.InformerSynced) 
 		}
 		logged := ""
 		wait.NonSlidingUntilWithContext(ctx, func(ctx context.Context) {
-			err := s.explain(reflector.ListAndWatchWithContext(ctx))
+			err := Explain(reflector.ListAndWatchWithContext(ctx), s.Discovery, s.CRD)
 			if err == nil || ctx.Err() != nil {
 				logged = ""
 				return
 			}
 			if err.Error() != logged {
 				logged = err.Error()
-				klog.FromContext(ctx).Error(err, "Cannot read a resource", "resource", s.Resource.GroupResource())
+				s.log(klog.FromContext(ctx), err)
 			}
 			s.Attempted(err)
 			endFirst()
@@ -104,20 +94,12 @@ func (s Source[T, L]) Follow(ctx context.Context, started cache.InformerSynced) 
 	})
 }
 
-// explain tells a missing resource from a missing right. The API server checks
-// the right first, so it also answers Forbidden for a resource that it does not have.
-func (s Source[T, L]) explain(err error) error {
-	if apierrors.IsForbidden(err) {
-		served, discoveryErr := s.Discovery.ServerResourcesForGroupVersion(s.Resource.GroupVersion().String())
-		isOurs := func(r metav1.APIResource) bool { return r.Name == s.Resource.Resource }
-		if apierrors.IsNotFound(discoveryErr) || discoveryErr == nil && !slices.ContainsFunc(served.APIResources, isOurs) {
-			return ErrNotServed
-		}
+func (s Source[T, L]) log(logger klog.Logger, err error) {
+	if errors.Is(err, ErrNotServed) {
+		logger.Info("Going without a resource until a CRD is installed", "resource", s.Resource.GroupResource(), "crd", s.CRD.GroupResource())
+	} else {
+		logger.Error(err, "Cannot read a resource", "resource", s.Resource.GroupResource())
 	}
-	if apierrors.IsNotFound(err) {
-		return ErrNotServed
-	}
-	return err
 }
 
 // store passes a reflector's changes on. It keeps only the objects' names, to tell which are missing from a new list.

@@ -30,8 +30,8 @@ func (c *Cache) Linger(pod *v1.Pod) (ports []podports.Holding, wait time.Duratio
 		return nil, 0
 	}
 	// The time of the deletion is stored in whole seconds, rounded down.
-	grace := time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds)) * time.Second
-	wait = pod.DeletionTimestamp.Add(min(grace, maxLinger) + time.Second).Sub(c.sources.Clock.Now())
+	grace := min(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds), int64(maxLinger/time.Second))
+	wait = pod.DeletionTimestamp.Add(time.Duration(grace+1) * time.Second).Sub(c.sources.Clock.Now())
 	n := c.node(pod.Spec.NodeName)
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -49,9 +49,7 @@ func newRig(t *testing.T, ports string) *rig {
 		args: &config.HostPortsArgs{Pools: []config.Pool{{Name: "default", PoolSpec: v1alpha1.PoolSpec{Ports: ports}}}},
 	}
 	r.args.SetDefaults()
-	table, err := pools.FromConfig(r.args.Pools)
-	r.must(err)
-	r.rules = allocator.Rules{Pools: table, AddressPreference: r.args.AddressPreference}
+	r.rules = allocator.Rules{Pools: pools.New(r.args, nil), AddressPreference: r.args.AddressPreference}
 	r.Cache = New(Sources{Clock: r.clock, NodeInfo: r.snapshot.Get, Demand: r.demand, NodeExists: func(name string) bool { return r.existing[name] != nil }})
 	r.KeepHistory(r.args.ReuseDelay.Duration)
 	r.setNode("n1", nil)
@@ -122,7 +120,7 @@ func (r *rig) begin(pod *v1.Pod) attempt {
 
 func (r *rig) beginOnSnapshot(pod *v1.Pod) attempt {
 	a := attempt{r, pod, framework.NewCycleState()}
-	r.Begin(a.state, r.demand(pod), r.args)
+	r.Begin(a.state, pod.Namespace, r.demand(pod), r.args)
 	return a
 }
 

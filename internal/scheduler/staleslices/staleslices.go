@@ -28,6 +28,7 @@ import (
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/services"
 	"hostports.dev/scheduler/internal/scheduler/metrics"
+	"hostports.dev/scheduler/internal/scheduler/mirror"
 )
 
 // sweepAfter is the time that the controller has to withdraw an endpoint.
@@ -43,6 +44,7 @@ type Pods interface {
 
 // Guard has a copy of our slices.
 type Guard struct {
+	*mirror.Status
 	client kubernetes.Interface
 	pods   Pods
 	slices cache.Indexer
@@ -52,7 +54,7 @@ type Guard struct {
 // New returns a guard that knows of no slice.
 func New(client kubernetes.Interface, pods Pods, clock clock.WithTicker) *Guard {
 	return &Guard{
-		client: client, pods: pods,
+		Status: mirror.NewStatus("the controller's EndpointSlices"), client: client, pods: pods,
 		slices: cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{byNode: func(slice any) ([]string, error) {
 			return []string{nodeOf(slice.(*discoveryv1.EndpointSlice))}, nil
 		}}),
@@ -77,7 +79,9 @@ func (g *Guard) Put(slice *discoveryv1.EndpointSlice) {
 	}
 	_, known, _ := g.slices.Get(trimmed) // a store in memory cannot fail
 	_ = g.slices.Update(trimmed)
-	if !known {
+	if !known && services.IsDead(trimmed, g.podOf(trimmed)) {
+		g.nodes.Add(nodeOf(trimmed)) // its port may have passed on already
+	} else if !known {
 		g.nodes.AddAfter(nodeOf(trimmed), sweepAfter)
 	}
 }

@@ -29,12 +29,13 @@ func (s *State) follow(ctx context.Context) error {
 		return err
 	}
 	s.Claims.Attempted(mirror.ErrNotListed)
+	s.Endpoints.Set(mirror.ErrNotListed)
 	slices := discoveryv1.SchemeGroupVersion.WithResource("endpointslices")
 	// Whether a claim is in force depends on its pod, so the pods come first.
 	podsListed := s.host.Informers.Core().V1().Pods().Informer().HasSynced
 	s.firstLists = append(s.firstLists,
 		mirror.Source[v1alpha1.HostPortClaim, *v1alpha1.HostPortClaimList]{
-			Resource: v1alpha1.HostPortClaims, Client: api.Claims(metav1.NamespaceAll), Discovery: s.host.Client.Discovery(),
+			Resource: v1alpha1.HostPortClaims, CRD: v1alpha1.HostPortClaims, Client: api.Claims(metav1.NamespaceAll), Discovery: s.host.Client.Discovery(),
 			Put: s.Claims.Put, Remove: s.Claims.Remove,
 			Attempted: func(err error) {
 				s.Claims.Attempted(err)
@@ -42,9 +43,14 @@ func (s *State) follow(ctx context.Context) error {
 			},
 		}.Follow(ctx, podsListed),
 		mirror.Source[discoveryv1.EndpointSlice, *discoveryv1.EndpointSliceList]{
-			Resource: slices, LabelSelector: services.OurSlices, Client: s.host.Client.DiscoveryV1().EndpointSlices(metav1.NamespaceAll), Discovery: s.host.Client.Discovery(),
+			// That CRD comes with the chart, and so do the controller and the right to its slices.
+			Resource: slices, CRD: v1alpha1.HostPortLeaders, LabelSelector: services.OurSlices,
+			Client: s.host.Client.DiscoveryV1().EndpointSlices(metav1.NamespaceAll), Discovery: s.host.Client.Discovery(),
 			Put: s.Endpoints.Put, Remove: s.Endpoints.Remove,
-			Attempted: func(err error) { metrics.Read(slices.Resource, err) },
+			Attempted: func(err error) {
+				s.Endpoints.Set(err)
+				metrics.Read(slices.Resource, err)
+			},
 		}.Follow(ctx, podsListed))
 	go s.Claims.Run(ctx, liveclaims.Writer(api))
 	return s.watchPods(ctx)
@@ -64,7 +70,7 @@ func (p *Profile) followPools(ctx context.Context) (func() *pools.Table, error) 
 		p.wake(p.Wakeup.PoolsChanged(before, after))
 	})
 	p.firstLists = append(p.firstLists, mirror.Source[v1alpha1.HostPortPool, *v1alpha1.HostPortPoolList]{
-		Resource: v1alpha1.HostPortPools, Client: api.Pools(), Discovery: p.host.Client.Discovery(),
+		Resource: v1alpha1.HostPortPools, CRD: v1alpha1.HostPortPools, Client: api.Pools(), Discovery: p.host.Client.Discovery(),
 		Put: store.Put, Remove: store.Remove,
 		Attempted: func(err error) {
 			store.Attempted(err)

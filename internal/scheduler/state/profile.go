@@ -1,6 +1,7 @@
 package state
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -87,7 +88,8 @@ func (p *Profile) Begin(cycleState fwk.CycleState, pod *v1.Pod) (*allocator.Refu
 	for _, await := range p.firstLists {
 		await()
 	}
-	if err := p.Claims.Err(); err != nil {
+	// Any port could be a claimed one, or one that an endpoint still leads to.
+	if err := cmp.Or(p.Claims.Err(), p.Endpoints.Err()); err != nil {
 		return nil, err
 	}
 	demand, refusal := p.demand(pod)

@@ -11,7 +11,6 @@ import (
 
 	"hostports.dev/scheduler/internal/kube/informer"
 	"hostports.dev/scheduler/internal/ports/claims"
-	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/wakeup"
 )
 
@@ -80,11 +79,6 @@ func (s *State) wake(concerns wakeup.Concerns) {
 	if concerns != nil && s.scheduling.Load() {
 		s.retry(slices.DeleteFunc(s.pods.Unbound(), func(pod *v1.Pod) bool { return s.profiles[pod.Spec.SchedulerName] == nil || !concerns(pod) }))
 	}
-}
-
-// RolledBack wakes the pods that can use the ports of a bind that has failed.
-func (s *State) RolledBack(pod *v1.Pod, ports []podports.Assigned) {
-	s.wake(s.Wakeup.RolledBack(pod, ports))
 }
 
 func (s *State) retry(pods []*v1.Pod) {

@@ -2,6 +2,7 @@ package takeover
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 
+	"hostports.dev/scheduler/internal/scheduler/mirror"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
 
@@ -31,7 +33,7 @@ func (t Takeover) keepAnnounced(ctx context.Context, first chan<- struct{}) {
 		defer cancel()
 		err := retry.OnError(retry.DefaultRetry, isRace, func() error { return t.announce(attempt) })
 		// Without the CRD there is no fencing policy.
-		if apierrors.IsNotFound(err) || ctx.Err() != nil {
+		if errors.Is(mirror.Explain(err, t.Client.Discovery(), v1alpha1.HostPortLeaders), mirror.ErrNotServed) || ctx.Err() != nil {
 			err = nil
 		}
 		if err != nil && !failing {

@@ -15,7 +15,7 @@ import (
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/pools"
-	"hostports.dev/scheduler/internal/ports/portset"
+	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	_ "hostports.dev/scheduler/test/seeded"
 	"hostports.dev/scheduler/test/testenv"
@@ -34,7 +34,7 @@ func (w world) table() *pools.Table {
 	for name, spec := range w.pools {
 		objects = append(objects, &v1alpha1.HostPortPool{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec})
 	}
-	return pools.FromObjects(objects, portset.Set{})
+	return pools.New(&config.HostPortsArgs{PoolSource: config.PoolSourceAPI, NodePortRange: new("")}, objects)
 }
 
 func (w world) rules() *Rules {

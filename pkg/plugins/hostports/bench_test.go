@@ -9,7 +9,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/component-base/metrics/testutil"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
@@ -17,7 +16,6 @@ import (
 
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
-	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -183,8 +181,8 @@ func BenchmarkReserve(b *testing.B) {
 	b.ReportMetric(float64(spent)/float64(b.N), "ns/op")
 }
 
-// BenchmarkMemory is what the heap grows by when the plugin, its pod index and its
-// monitor have seen 5,000 nodes and 150,000 pods.
+// BenchmarkMemory is what the heap grows by when the plugin and its pod index
+// have seen 5,000 nodes and 150,000 pods.
 func BenchmarkMemory(b *testing.B) {
 	for _, ports := range []int{1, 10} {
 		b.Run(fmt.Sprint("ports=", ports), func(b *testing.B) {
@@ -197,12 +195,6 @@ func BenchmarkMemory(b *testing.B) {
 				c.fits(info)
 			}
 			r.begin(c.pod) // indexes the views
-			testenv.Eventually(b, func() error {
-				if used, _ := testutil.GetGaugeMetricValue(metrics.PoolUsed.WithLabelValues(r.profile, "default", "UDP")); int(used) != 150000*ports {
-					return fmt.Errorf("the monitor has counted %v ports", used)
-				}
-				return nil
-			})
 			b.ReportMetric(float64(liveHeap()-before)/(1<<20), "MiB")
 			b.ReportMetric(0, "ns/op")
 			runtime.KeepAlive(r)

@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/binding"
 	"hostports.dev/scheduler/internal/scheduler/portcache"
@@ -24,7 +25,7 @@ func (pl *HostPorts) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod
 		return fwk.AsStatus(b.Commit(ctx))
 	}
 
-	err := pl.profile.Endpoints.Clear(ctx, nodeName, cycle.Holdings(pod))
+	err := pl.profile.BeforeBind(ctx, pod, cycle)
 	if err != nil {
 		return fwk.AsStatus(err)
 	}
@@ -33,6 +34,9 @@ func (pl *HostPorts) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod
 	}
 	if err := b.Commit(ctx); err != nil || len(cycle.Ports) == 0 {
 		return fwk.AsStatus(err)
+	}
+	if claims.Wanted(cycle.Demand.Requests) > 0 {
+		pl.profile.Bound(pod, nodeName, b.Annotations)
 	}
 	pl.reportBound(pod, cycle)
 	pl.reportChanges(pod, cycle)

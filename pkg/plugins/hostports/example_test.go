@@ -18,7 +18,7 @@ import (
 	"hostports.dev/scheduler/pkg/plugins/hostports"
 )
 
-// This is the plain registration. Package command adds the takeover from an earlier process.
+// This registers the plugin alone, as suits a simulation. Package command adds the takeover from an earlier process.
 func ExampleNewFactory() {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -27,7 +27,7 @@ func ExampleNewFactory() {
 
 	plugins := schedulerconfig.PluginSet{Enabled: []schedulerconfig.Plugin{{Name: "PrioritySort"}, {Name: hostports.Name}}}
 	sched, err := scheduler.New(ctx, client, factory, nil, func(string) events.EventRecorderLogger { return &events.FakeRecorder{} },
-		scheduler.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{hostports.Name: hostports.NewFactory(hostports.Options{})}),
+		scheduler.WithFrameworkOutOfTreeRegistry(frameworkruntime.Registry{hostports.Name: hostports.NewFactory(hostports.Options{UnsafeWithoutTakeover: true})}),
 		scheduler.WithProfiles(schedulerconfig.KubeSchedulerProfile{SchedulerName: "mine", Plugins: &schedulerconfig.Plugins{MultiPoint: plugins}}))
 	if err != nil {
 		log.Fatal(err)

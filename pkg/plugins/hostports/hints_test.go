@@ -13,7 +13,7 @@ import (
 
 func TestHintsLogWhy(t *testing.T) {
 	r := newRig(t, "7000")
-	podLeft := hint(func(waiting, departed, _ *v1.Pod) (bool, string) { return r.wakeup.PodLeft(waiting, departed) })
+	podLeft := hint(func(waiting, departed, _ *v1.Pod) (bool, string) { return r.profile.Wakeup.PodLeft(waiting, departed) })
 	assumed := func(request string) *v1.Pod {
 		pod := testenv.Pod("ns", "b", request)
 		pod.Spec.NodeName = "n1"

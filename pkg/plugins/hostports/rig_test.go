@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
@@ -43,6 +44,7 @@ type rig struct {
 	// What is sent to these reaches the informers, and not the cache.
 	podWatch, nodeWatch *watch.FakeWatcher
 	clock               *testingclock.FakeClock
+	args                *config.HostPortsArgs
 	version             int
 	// Each new node gets these.
 	nodeLabels, nodeAnnotations map[string]string
@@ -58,6 +60,8 @@ type rigHandle struct {
 
 func (h rigHandle) SnapshotSharedLister() fwk.SharedLister                 { return h.rig.snapshot }
 func (h rigHandle) SharedInformerFactory() informers.SharedInformerFactory { return h.rig.factory }
+func (rigHandle) ClientSet() kubernetes.Interface                          { return nil }
+func (rigHandle) KubeConfig() *rest.Config                                 { return nil }
 func (rigHandle) EventRecorder() events.EventRecorderLogger                { return &events.FakeRecorder{} }
 func (rigHandle) NominatedPodsForNode(string) []fwk.PodInfo                { return nil }
 func (rigHandle) Activate(klog.Logger, map[string]*v1.Pod)                 {}
@@ -95,10 +99,12 @@ func newCluster(t testing.TB) *rig {
 func (r *rig) startPlugin(ports string) { r.startPluginWith(v1alpha1.PoolSpec{Ports: ports}) }
 
 func (r *rig) startPluginWith(pool v1alpha1.PoolSpec) {
-	args := &config.HostPortsArgs{Pools: []config.Pool{{Name: "default", PoolSpec: pool}}}
-	pl, err := NewFactory(Options{Clock: r.clock})(r.Context(), args, rigHandle{rig: r})
+	r.args = &config.HostPortsArgs{Pools: []config.Pool{{Name: "default", PoolSpec: pool}}}
+	r.args.SetDefaults()
+	pl, err := NewFactory(Options{UnsafeWithoutTakeover: true, Clock: r.clock})(r.Context(), r.args, rigHandle{rig: r})
 	r.must(err)
 	r.HostPorts = pl.(*HostPorts)
+	r.must(r.profile.Start())
 }
 
 // newRig returns a rig with the node n1.
@@ -171,7 +177,9 @@ func (c cycle) fits(info fwk.NodeInfo) bool {
 func (r *rig) fits(requests ...string) bool { return r.begin(r.pod(requests...)).fits(r.info("n1")) }
 
 // again starts another cycle with the same demand, and takes no snapshot.
-func (c cycle) again() { c.ports.Begin(c.state, portcache.CycleOf(c.state).Demand, c.args) }
+func (c cycle) again() {
+	c.profile.Ports.Begin(c.state, c.pod.Namespace, portcache.CycleOf(c.state).Demand, c.args)
+}
 
 // reserve assumes the pod, as the scheduler does, and runs Reserve.
 func (c cycle) reserve(node string) cycle {

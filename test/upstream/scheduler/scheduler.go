@@ -71,7 +71,7 @@ func WithProfiles(profiles ...config.KubeSchedulerProfile) Option {
 
 // WithFrameworkOutOfTreeRegistry adds HostPorts to a test's own plugins.
 func WithFrameworkOutOfTreeRegistry(plugins frameworkruntime.Registry) Option {
-	factory := hostports.NewFactory(hostports.Options{})
+	factory := hostports.NewFactory(hostports.Options{UnsafeWithoutTakeover: true})
 	registry := frameworkruntime.Registry{hostports.Name: func(ctx context.Context, args runtime.Object, h fwk.Handle) (fwk.Plugin, error) {
 		plugin, err := factory(ctx, args, h)
 		if err != nil {

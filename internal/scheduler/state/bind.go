@@ -1,0 +1,53 @@
+package state
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/scheduler/portcache"
+)
+
+// This file has what happens just before and after a bind.
+
+// BeforeBind returns once nothing but the pod will have its ports, or be sent traffic for them.
+func (s *State) BeforeBind(ctx context.Context, pod *v1.Pod, cycle *portcache.Cycle) error {
+	for _, port := range cycle.Ports {
+		if s.isContested(port.Holding(), cycle) {
+			return fmt.Errorf("a pod of another scheduler has declared host port %s since it was reserved", port.Holding())
+		}
+	}
+	return s.Endpoints.Clear(ctx, cycle.Node, cycle.Holdings(pod))
+}
+
+// isContested reports whether another scheduler's pod has the port on the cycle's node, or may get it. Admission
+// cannot keep such a pod away from a reservation, and that can last minutes, as while a volume is made.
+func (s *State) isContested(port podports.Holding, cycle *portcache.Cycle) bool {
+	if !slices.ContainsFunc(s.foreign.Avoided(), port.Overlaps) {
+		return false
+	}
+	// Admission does see claims.
+	isKept := cycle.Claim != nil && slices.ContainsFunc(podports.ToHoldings(cycle.Claim.Ports), port.Overlaps)
+	return !isKept && slices.ContainsFunc(s.foreign.Withheld(), port.Overlaps) ||
+		slices.ContainsFunc(s.pods.OnNode(cycle.Node), func(other *v1.Pod) bool {
+			return !podports.HasRequests(other) && slices.ContainsFunc(podports.Static(other), port.Overlaps)
+		})
+}
+
+// Bound takes a bind that has committed. The watch may show it late, or never if the pod is soon deleted.
+func (s *State) Bound(pod *v1.Pod, node string, annotations map[string]string) {
+	bound := *pod
+	bound.Spec.NodeName, bound.Annotations = node, maps.Clone(pod.Annotations)
+	maps.Copy(bound.Annotations, annotations)
+	s.Claims.Bound(&bound)
+}
+
+// RolledBack wakes the pods that can use the ports of a bind that has failed.
+func (s *State) RolledBack(pod *v1.Pod, ports []podports.Assigned) {
+	s.triedHome.Delete(pod.UID) // no node has refused it
+	s.wake(s.Wakeup.RolledBack(pod, ports))
+}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
@@ -14,17 +15,16 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/client-go/gentype"
 
-	"hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
 )
 
-func (w world) claims() *client.Claims {
-	claims, err := client.NewClaims(w.Config)
-	w.must(err)
-	return claims(w.namespace)
+func (w world) claims() *gentype.ClientWithList[*v1alpha1.HostPortClaim, *v1alpha1.HostPortClaimList] {
+	return w.api().Claims(w.namespace)
 }
 
 // address is a pod's node and its port db.
@@ -84,6 +84,36 @@ func (w world) hostports(code int, line string, words ...string) {
 	}
 }
 
+// awaitScheduler returns once the scheduler has seen every change of a node so far, by binding a pod that needs a later one.
+func (w world) awaitScheduler() {
+	w.Helper()
+	pod := w.pod("mark-" + rand.String(8))
+	pod.Spec.NodeSelector = map[string]string{"mark": pod.Name}
+	w.patchNode("mark", fmt.Sprintf(`{"metadata":{"labels":{"mark":%q}}}`, pod.Name))
+	w.bind(pod)
+}
+
+func (w world) statefulSet(name string, replicas int32, requests ...string) {
+	w.Helper()
+	template := w.pod("", requests...)
+	_, err := w.Client.AppsV1().StatefulSets(w.namespace).Create(w.Context(), &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: appsv1.StatefulSetSpec{
+		Replicas: &replicas, PodManagementPolicy: appsv1.ParallelPodManagement, Selector: &metav1.LabelSelector{MatchLabels: template.Labels},
+		Template: v1.PodTemplateSpec{ObjectMeta: template.ObjectMeta, Spec: template.Spec},
+	}}, metav1.CreateOptions{})
+	w.must(err)
+}
+
+// successor returns the pod that has taken another's name, once that is bound.
+func (w world) successor(old *v1.Pod) *v1.Pod {
+	w.Helper()
+	return w.Await(w, old, func(pod *v1.Pod) error {
+		if pod.UID == old.UID || pod.Spec.NodeName == "" {
+			return fmt.Errorf("pod %s has not been replaced", pod.Name)
+		}
+		return nil
+	})
+}
+
 func TestClaims(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
@@ -92,6 +122,7 @@ func TestClaims(t *testing.T) {
 		_, err := w.Client.CoreV1().Nodes().Create(t.Context(), w.node(fmt.Sprint("n", i)), metav1.CreateOptions{})
 		w.must(err)
 	}
+	w.AddNode(t, w.node("mark"))
 	w.addPool("one", "7000")
 	w.RunControllerManager(t, "statefulset,garbagecollector")
 	scheduler := w.RunInstalledScheduler(t)
@@ -110,13 +141,7 @@ func TestClaims(t *testing.T) {
 	}
 
 	run("a StatefulSet's pods come back, and their claims end with it", nil, func(w world, _ testenv.Controller) {
-		template := w.pod("", "db: tcp,keep", "block: udp,count=10,align=2,keep", "other: tcp")
-		sets := w.Client.AppsV1().StatefulSets(w.namespace)
-		_, err := sets.Create(w.Context(), &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "db"}, Spec: appsv1.StatefulSetSpec{
-			Replicas: new(int32(5)), PodManagementPolicy: appsv1.ParallelPodManagement, Selector: &metav1.LabelSelector{MatchLabels: template.Labels},
-			Template: v1.PodTemplateSpec{ObjectMeta: template.ObjectMeta, Spec: template.Spec},
-		}}, metav1.CreateOptions{})
-		w.must(err)
+		w.statefulSet("db", 5, "db: tcp,keep", "block: udp,count=10,align=2,keep", "other: tcp")
 		for i := range 5 {
 			old := w.Bound(w, w.pod(fmt.Sprint("db-", i)))
 			testenv.Eventually(w, func() error {
@@ -127,18 +152,13 @@ func TestClaims(t *testing.T) {
 				return err
 			})
 			w.Delete(w, old)
-			next := w.Await(w, old, func(pod *v1.Pod) error {
-				if pod.UID == old.UID || pod.Spec.NodeName == "" {
-					return fmt.Errorf("pod %s has not been replaced", pod.Name)
-				}
-				return nil
-			})
+			next := w.successor(old)
 			if block := podports.PortPrefix + "block"; address(next) != address(old) || next.Annotations[block] != old.Annotations[block] {
 				w.Errorf("%s had %v, and now has %v", old.Name, old.Annotations, next.Annotations)
 			}
 		}
 		w.hostports(0, "explain statefulset/db", "It wants 5 pod(s), and has them")
-		w.must(sets.Delete(w.Context(), "db", metav1.DeleteOptions{}))
+		w.must(w.Client.AppsV1().StatefulSets(w.namespace).Delete(w.Context(), "db", metav1.DeleteOptions{}))
 		for i := range 5 {
 			w.unclaimed(fmt.Sprint("db-", i))
 		}
@@ -157,6 +177,10 @@ func TestClaims(t *testing.T) {
 		w.hasAddress(w.Create(w, on("n7", w.pod("udp", "db: udp,pool=one"))), "n7:7000")
 		w.hostports(0, "list", "n7 7000/TCP db-0 db claimed Away")
 		w.hostports(2, "explain any", named)
+		stranger := w.Pending(w, w.Create(w, on("n7", w.elsewhere().pod("stranger", "db: tcp,pool=one"))), "a HostPortClaim in another namespace")
+		if why := testenv.WhyPending(stranger) + w.Event(w, stranger, "FailedScheduling"); strings.Contains(why, w.namespace) || strings.Contains(why, "db-0") {
+			w.Errorf("another namespace is told %q", why)
+		}
 		w.hasAddress(w.Create(w, w.pod("db-0", "db: tcp,pool=one,keep")), "n7:7000")
 	})
 
@@ -180,30 +204,35 @@ func TestClaims(t *testing.T) {
 		w.hasAddress(waiting, "n1:7000")
 	})
 
-	run("a node that cannot take the pod does not hold it up", nil, func(w world, _ testenv.Controller) {
-		pod := func() *v1.Pod {
-			pod := w.pod("db-0", "db: tcp,keep")
-			pod.Spec.PriorityClassName = "system-cluster-critical"
-			pod.Spec.Containers[0].Resources.Requests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("40")}
-			return pod
-		}
-		current, marks := w.bind(pod()), 0
+	run("a pod waits for its drained node, and its claim's clock stops", []string{"--claim-ttl=8s"}, func(w world, _ testenv.Controller) {
+		old, witness := w.bind(w.pod("db-0", "db: tcp,pool=one,keep")), w.bind(w.pod("witness", "db: tcp,keep"))
+		w.patchNode(old.Spec.NodeName, `{"spec":{"unschedulable":true}}`)
+		w.awaitScheduler()
+		w.leave(old)
+		next := w.Pending(w, w.Create(w, w.pod("db-0", "db: tcp,pool=one,keep")), "the node of the pod's HostPortClaim")
+		w.leave(witness)
+		w.unclaimed(witness.Name)
+		w.claimed(old, false)
+		rival := on(old.Spec.NodeName, w.pod("rival", "db: tcp,pool=one"))
+		rival.Spec.Tolerations = []v1.Toleration{{Operator: v1.TolerationOpExists}}
+		w.Pending(w, w.Create(w, rival), "db-0 keeps 7000/TCP")
+		w.patchNode(old.Spec.NodeName, `{"spec":{"unschedulable":false}}`)
+		w.hasAddress(next, address(old))
+	})
+
+	run("a pod moves when its node is leaving, or its wait is over", []string{"--claim-node-wait=2s"}, func(w world, _ testenv.Controller) {
+		current := w.bind(w.pod("db-0", "db: tcp,keep"))
 		for why, spoil := range map[string]func(node string){
-			"unschedulable":    func(node string) { w.patchNode(node, `{"spec":{"unschedulable":true}}`) },
-			"the node is gone": func(node string) { w.must(w.Client.CoreV1().Nodes().Delete(w.Context(), node, metav1.DeleteOptions{})) },
-			"Insufficient cpu": func(node string) {
-				filler := pod()
-				filler.Name, filler.Annotations, filler.Spec.PriorityClassName = "filler", nil, ""
-				w.bind(on(node, filler))
+			"did not take it within 2s": func(node string) { w.patchNode(node, `{"spec":{"unschedulable":true}}`) },
+			"the node is gone":          func(node string) { w.must(w.Client.CoreV1().Nodes().Delete(w.Context(), node, metav1.DeleteOptions{})) },
+			"the node is being removed": func(node string) {
+				w.patchNode(node, `{"spec":{"taints":[{"key":"ToBeDeletedByClusterAutoscaler","effect":"NoSchedule"}]}}`)
 			},
 		} {
 			w.leave(current)
 			spoil(current.Spec.NodeName)
-			// A pod that needs a later change of a node shows that the scheduler has seen this one.
-			marks++
-			w.AddNode(w, w.node(fmt.Sprint("mark-", marks), fmt.Sprint("mark=", marks)))
-			w.bind(on(fmt.Sprint("mark-", marks), w.pod(fmt.Sprint("mark-", marks))))
-			next := w.bind(pod())
+			w.awaitScheduler()
+			next := w.bind(w.pod("db-0", "db: tcp,keep"))
 			if w.hasEvent(next, "HostPortClaimNotKept", why); next.Spec.NodeName == current.Spec.NodeName || address(next)[len(next.Spec.NodeName):] != address(current)[len(current.Spec.NodeName):] {
 				w.Errorf("%s: the pod went from %s to %s, want the same number on another node", why, address(current), address(next))
 			}
@@ -220,9 +249,43 @@ func TestClaims(t *testing.T) {
 		next := w.Create(w, w.pod("db-0", "db: tcp,pool=moving,keep"))
 		w.hasAddress(next, old.Spec.NodeName+":7101")
 		w.hasEvent(next, "HostPortClaimNotKept", "db changed from 7100 to 7101")
-		w.leave(w.Bound(w, next))
-		w.bind(w.pod("db-0", "db: tcp"))
-		w.unclaimed("db-0")
+	})
+
+	run("a claim ends if its pod comes back without keep, and stays if the record is unreadable", nil, func(w world, _ testenv.Controller) {
+		for name, record := range map[string]string{"damaged": `{"version":1,`, "newer": `{"version":2}`} {
+			old := w.bind(w.pod(name, "db: tcp,keep"))
+			w.leave(old)
+			next := w.pod(name, "db: tcp,keep")
+			next.Spec.Containers[0].Resources.Requests = v1.ResourceList{v1.ResourceCPU: resource.MustParse("1000")} // which keeps the scheduler from binding it
+			w.bindWithRecord(w.Create(w, next), old.Spec.NodeName, record)
+			defer w.claimed(old, false)
+		}
+		for name, requests := range map[string][]string{"no-keep": {"db: tcp"}, "no-requests": nil} {
+			w.leave(w.bind(w.pod(name, "db: tcp,keep")))
+			w.bind(w.pod(name, requests...))
+			w.unclaimed(name)
+		}
+	})
+
+	run("claims are kept up while no controller leads", nil, func(w world, controller testenv.Controller) {
+		visitor := w.bind(w.pod("visitor", "db: tcp,keep"))
+		firstAbsence := w.leave(visitor).Status.AwaySince
+		_, lead := w.depose(controller, "--claim-ttl=2h")
+		brief := w.bind(on("mark", w.pod("brief", "db: tcp,pool=one,keep")))
+		w.Delete(w, brief)
+		w.Pending(w, w.Create(w, on("mark", w.pod("rival", "db: tcp,pool=one"))), "brief keeps 7000/TCP")
+		w.claimed(brief, false)
+		w.Delete(w, w.bind(w.pod("visitor", "db: tcp,keep")))
+		w.claimed(visitor, false)
+
+		lead()
+		if claim := w.claimed(brief, true); claim.Spec.TTL.Duration != 2*time.Hour {
+			w.Errorf("the claim that the scheduler wrote lasts %s, want the controller's 2h", claim.Spec.TTL.Duration)
+		}
+		if since := w.claimed(visitor, true).Status.AwaySince; !since.After(firstAbsence.Time) {
+			w.Errorf("the second absence is counted from %s, as the first was", since)
+		}
+		w.hasAddress(w.Create(w, w.pod("brief", "db: tcp,pool=one,keep")), address(brief))
 	})
 
 	run("a claim ends in time, even with the controller down", []string{"--claim-ttl=2s"}, func(w world, controller testenv.Controller) {
@@ -231,45 +294,37 @@ func TestClaims(t *testing.T) {
 		w.claimed(second, false)
 		w.Delete(w, first)
 		w.unclaimed(first.Name)
+		next := w.Pending(w, w.Create(w, on("n4", w.pod("next", "db: udp,pool=one"))), "enough free ports")
 		controller.Shutdown()
 		w.Delete(w, second)
-		w.bind(on("n5", w.pod("second", "db: udp,pool=one,keep"))) // a pod on another node does not renew it
-		w.hasAddress(w.Create(w, on("n4", w.pod("next", "db: udp,pool=one"))), "n4:7000")
+		w.hasAddress(next, "n4:7000")
 	})
 
-	run("tenants can neither hoard nor forge", []string{"--claim-max-away-ports=10"}, func(w world, _ testenv.Controller) {
-		kept := w.leave(w.bind(w.pod("a", "db: tcp,count=6,keep")))
-		live, large := w.bind(w.pod("live", "db: tcp,count=50,keep")), w.bind(w.pod("large", "db: tcp,count=11,keep"))
-		dropped := w.claimed(large, false)
-		w.Delete(w, large)
-		w.hasEvent(dropped, "HostPortClaimDropped", "a namespace may keep 10 ports")
-		w.claimed(live, false)
-		for i := range 4 {
-			w.leave(w.bind(w.pod(fmt.Sprint("0-", i), "db: tcp,count=2,keep")))
-		}
-		w.unclaimed(kept.Name)
-
+	run("nobody can forge or prolong a claim", nil, func(w world, _ testenv.Controller) {
+		kept := w.leave(w.bind(w.pod("db-0", "db: tcp,keep")))
 		// This client is the cluster's administrator.
 		_, err := w.claims().Create(w.Context(), &v1alpha1.HostPortClaim{ObjectMeta: metav1.ObjectMeta{Name: "forged"}, Spec: kept.Spec}, metav1.CreateOptions{})
-		w.refused(err, "only the controller writes")
+		w.refused(err, "claims.hostports.dev")
 		for _, patch := range []string{`{"spec":{"node":"elsewhere"}}`, `{"spec":{"ttl":"100h"}}`, `{"status":{"awaySince":null}}`} {
-			_, err = w.claims().Patch(w.Context(), "0-3", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
-			w.refused(err, "only the controller writes")
+			_, err = w.claims().Patch(w.Context(), kept.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+			w.refused(err, "claims.hostports.dev")
 		}
 	})
 
-	w.run("keep waits while claims are off", func(w world) {
-		w.Upgrade(w, "--set=claims.enabled=false,policies.validate=false")
+	run("keep waits while claims are off", nil, func(w world, controller testenv.Controller) {
+		pod := w.pod("db-0", "db: tcp,keep")
+		pod.Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "example.com/gate"}}
+		pod = w.Create(w, pod)
+		controller.Shutdown()
+		w.Upgrade(w, "--set=claims.enabled=false")
 		restartScheduler()
-		var pod *v1.Pod
-		testenv.Eventually(w, func() (err error) {
-			pod, err = w.Client.CoreV1().Pods(w.namespace).Create(w.Context(), w.pod("db-0", "db: tcp,keep"), metav1.CreateOptions{})
-			return err
-		})
-		w.Pending(w, pod, "keep needs claims, which are off")
+		controller = w.RunInstalledController(w)
+		_, err := w.Client.CoreV1().Pods(w.namespace).Create(w.Context(), w.pod("db-1", "db: tcp,keep"), metav1.CreateOptions{})
+		w.refused(err, "keep needs claims, which are off")
+		w.Pending(w, w.patchPod(pod.Name, `{"spec":{"schedulingGates":null}}`), "keep needs claims, which are off")
 		w.bind(w.pod("other", "db: tcp"))
 		w.hostports(2, "explain db-0", "keep needs claims")
-		w.RunInstalledController(w, "--claims").AwaitMetrics(w, `working{loop="claims"} 0`, `sync_errors_total{loop="caches"} 3`)
+		controller.Shutdown()
 		w.Upgrade(w)
 		w.Bound(w, pod)
 	})

@@ -3,12 +3,16 @@
 package controller
 
 import (
+	"context"
+	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
@@ -77,10 +81,51 @@ func (w world) bind(pod *v1.Pod) *v1.Pod {
 	return w.Bound(w, w.Create(w, pod))
 }
 
-func (w world) pools() *client.Pools {
-	pools, err := client.NewPools(w.Config)
+// api returns the administrator's client for our resources.
+func (w world) api() *client.Client {
+	api, err := client.New(w.Config)
 	w.must(err)
-	return pools
+	return api
+}
+
+func (w world) pools() *gentype.ClientWithList[*v1alpha1.HostPortPool, *v1alpha1.HostPortPoolList] {
+	return w.api().Pools()
+}
+
+// elsewhere returns the world in another namespace.
+func (w world) elsewhere() world { return world{w.T, w.Cluster, w.Namespace(w, nil)} }
+
+func (w world) patchPod(name, patch string, subresource ...string) *v1.Pod {
+	w.Helper()
+	pod, err := w.Client.CoreV1().Pods(w.namespace).Patch(w.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
+	w.must(err)
+	return pod
+}
+
+// bindWithRecord binds a pod under the scheduler's account, with any text as its record.
+func (w world) bindWithRecord(pod *v1.Pod, node, record string) *v1.Pod {
+	w.Helper()
+	w.must(w.as("hostport-scheduler").CoreV1().Pods(w.namespace).Bind(w.Context(), &v1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Name: pod.Name, Annotations: map[string]string{podports.RecordKey: record}}, Target: v1.ObjectReference{Name: node},
+	}, metav1.CreateOptions{}))
+	return w.Bound(w, pod)
+}
+
+// depose replaces the leader by a controller that admits pods, but runs no loop until lead is called.
+func (w world) depose(leader testenv.Controller, flags ...string) (standby testenv.Controller, lead func()) {
+	w.Helper()
+	hold := func(holder string) {
+		patch := fmt.Sprintf(`{"spec":{"holderIdentity":%q,"leaseDurationSeconds":3600}}`, holder)
+		_, err := w.Client.CoordinationV1().Leases(testenv.ChartNamespace).Patch(context.Background(), "hostport-controller", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+		w.must(err)
+	}
+	leader.AwaitMetrics(w, `working{loop="endpoints"} 1`)
+	leader.Shutdown()
+	hold("the test")
+	release := sync.OnceFunc(func() { hold("") })
+	w.Cleanup(release)
+	standby = w.RunInstalledController(w, flags...)
+	return standby, release
 }
 
 func (w world) addPool(name, ports string) {
@@ -97,9 +142,13 @@ func (w world) patchPool(name, patch string) {
 
 // as returns the client of one of the chart's ServiceAccounts.
 func (w world) as(account string) kubernetes.Interface {
+	return kubernetes.NewForConfigOrDie(w.configOf(account))
+}
+
+func (w world) configOf(account string) *rest.Config {
 	config := rest.CopyConfig(w.Config)
 	config.BearerToken = w.Token(w, testenv.ChartNamespace, account)
-	return kubernetes.NewForConfigOrDie(config)
+	return config
 }
 
 // refused fails the test unless err contains want.

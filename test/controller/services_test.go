@@ -2,6 +2,7 @@ package controller
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -9,12 +10,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/yaml"
 
-	"hostports.dev/scheduler/internal/controller/endpoints"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/services"
 	"hostports.dev/scheduler/test/testenv"
@@ -38,8 +37,6 @@ func (w world) slices(selector string) []discoveryv1.EndpointSlice {
 	w.must(err)
 	return list.Items
 }
-
-const ours = discoveryv1.LabelManagedBy + "=" + endpoints.Manager
 
 // publishes waits until the Service's slices, of any manager, say just this. Each line is "POD PORT_NAME ADDRESS PORT".
 func (w world) publishes(name string, want ...string) {
@@ -125,14 +122,14 @@ func TestServices(t *testing.T) {
 				testenv.Eventually(w, func() error {
 					described := map[bool]string{}
 					for _, slice := range w.slices(discoveryv1.LabelServiceName + "=" + name) {
-						mine := slice.Labels[discoveryv1.LabelManagedBy] == endpoints.Manager
+						mine := slice.Labels[discoveryv1.LabelManagedBy] == services.Manager
 						if delete(slice.Labels, discoveryv1.LabelManagedBy); len(slice.Endpoints) != 1 {
 							continue
 						}
 						if c := slice.Endpoints[0].Conditions; *c.Serving != serving || *c.Terminating != terminating || mine && ptr.Deref(slice.Ports[0].AppProtocol, "") != "x" {
 							return fmt.Errorf("%s is out of date: %s", name, &slice)
 						}
-						described[mine] = fmt.Sprint(slice.Labels, slice.OwnerReferences[0].UID, &slice.Endpoints[0])
+						described[mine] = fmt.Sprint(slice.Labels, &slice.Endpoints[0])
 					}
 					if described[true] == "" || described[true] != described[false] {
 						return fmt.Errorf("%s has\n%s, and the stock controller's has\n%s", name, described[true], described[false])
@@ -152,7 +149,7 @@ func TestServices(t *testing.T) {
 	w.run("an external Service follows its node", func(w world) {
 		w.service("s", "clusterIP: None, ports: [{name: game, port: 1, protocol: UDP}, {name: w, port: 2, targetPort: web}]", " app in (a, b)\r\n")
 		w.start(forwarded(w.pod("p", "game: 7777/udp,port=20001"), v1.ContainerPort{Name: "web", ContainerPort: 80, HostPort: 8080}), "10.0.0.1")
-		elsewhere := world{w.T, w.Cluster, w.Namespace(w, nil)}
+		elsewhere := w.elsewhere()
 		elsewhere.start(elsewhere.pod("stranger", "game: udp"), "192.0.2.1")
 		w.publishes("s", "p game 203.0.113.1 20001", "p game 2001:db8::1 20001", "p w 203.0.113.1 8080", "p w 2001:db8::1 8080")
 		w.patchNode("n1", `{"metadata":{"annotations":{"hostports.dev/address":"n1.example.com,198.51.100.7"}}}`)
@@ -171,16 +168,15 @@ func TestServices(t *testing.T) {
 		w.publishes("s", want...)
 		w.Delete(w, pods[0])
 		w.publishes("s", want[1:]...)
-		_, err := w.Client.CoreV1().Pods(w.namespace).Patch(w.Context(), "p1", types.MergePatchType, []byte(`{"status":{"phase":"Failed"}}`), metav1.PatchOptions{}, "status")
-		w.must(err)
+		w.patchPod("p1", `{"status":{"phase":"Failed"}}`, "status")
 		w.publishes("s", want[2:]...)
-		_, err = w.Client.CoreV1().Pods(w.namespace).Patch(w.Context(), "p2", types.MergePatchType, []byte(`{"metadata":{"labels":null}}`), metav1.PatchOptions{})
-		w.must(err)
+		w.patchPod("p2", `{"metadata":{"labels":null}}`)
 		w.publishes("s", want[3:]...)
 
 		services := w.Client.CoreV1().Services(w.namespace)
 		for _, step := range []struct{ target, want string }{{"other", ""}, {"game", want[3]}} {
 			s.Spec.Ports[0].TargetPort = intstr.FromString(step.target)
+			var err error
 			s, err = services.Update(w.Context(), s, metav1.UpdateOptions{})
 			w.must(err)
 			w.publishes("s", slices.DeleteFunc([]string{step.want}, func(line string) bool { return line == "" })...)
@@ -201,14 +197,65 @@ func TestServices(t *testing.T) {
 				"copy": original.Annotations[podports.RecordKey], "wrong-node": strings.Replace(record, `"n1"`, `"n2"`, 1),
 				"unrequested": strings.Replace(record, `"UDP"`, `"TCP","UDP"`, 1), "last": record,
 			}[name]
-			w.must(w.as("hostport-scheduler").CoreV1().Pods(w.namespace).Bind(w.Context(), &v1.Binding{
-				ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{podports.RecordKey: record}}, Target: v1.ObjectReference{Name: "n1"},
-			}, metav1.CreateOptions{}))
-			pod = w.Bound(w, pod)
-			w.Report(w, pod, v1.ConditionTrue, "192.0.2.1")
+			w.Report(w, w.bindWithRecord(pod, "n1", record), v1.ConditionTrue, "192.0.2.1")
 		}
 		// The last is a true record, which shows that the controller has seen the others.
 		w.publishes("s", "original g 203.0.113.1 20001", "last g 203.0.113.1 20001")
+	})
+
+	w.run("a contested port is withdrawn until the other pod has gone", func(w world) {
+		s := w.service("s", selects+"ports: [{name: g, port: 1, protocol: UDP, targetPort: game}, {name: w, port: 2, targetPort: web}]")
+		w.start(w.pod("p", "game: udp,port=20001", "web: tcp,port=20001"), "192.0.2.1")
+		w.publishes("s", "p g 192.0.2.1 20001", "p w 192.0.2.1 20001")
+		// This scheduler ignores the node affinity by which admission keeps the two apart.
+		rival := testenv.WithHostPort(w.elsewhere().pod("rival"), "", 20001, v1.ProtocolUDP)
+		rival.Spec.SchedulerName = "careless"
+		rival = w.Create(w, rival)
+		w.must(w.Client.CoreV1().Pods(rival.Namespace).Bind(w.Context(), &v1.Binding{ObjectMeta: metav1.ObjectMeta{Name: rival.Name}, Target: v1.ObjectReference{Name: "n1"}}, metav1.CreateOptions{}))
+		w.hasEvent(s, "HostPortNotPublished", "Pod p is not published on a port that another pod on its node also holds")
+		w.publishes("s", "p w 192.0.2.1 20001")
+		w.Delete(w, rival)
+		w.publishes("s", "p g 192.0.2.1 20001", "p w 192.0.2.1 20001")
+	})
+
+	w.run("a Service's 2,000 labels are not copied", func(w world) {
+		s := w.service("s", selects+gamePort)
+		w.start(w.pod("p", "game: udp,port=20001"), "192.0.2.1")
+		w.publishes("s", "p g 192.0.2.1 20001")
+		for i := range 1999 {
+			s.Labels[fmt.Sprint("l", i)] = "v"
+		}
+		_, err := w.Client.CoreV1().Services(w.namespace).Update(w.Context(), s, metav1.UpdateOptions{})
+		w.must(err)
+		w.hasEvent(s, "HostPortLabelsNotCopied", "2000 labels and the limit is 64")
+		testenv.Eventually(w, func() error {
+			if labels := w.slices(services.OurSlices)[0].Labels; len(labels) != 2 {
+				return fmt.Errorf("the slice has %d labels", len(labels))
+			}
+			return nil
+		})
+	})
+
+	w.run("unknown names cost no list of pods", func(w world) {
+		podLists := func() []string {
+			metrics, err := w.Client.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(w.Context())
+			w.must(err)
+			return regexp.MustCompile(`apiserver_request_total\{.*resource="pods",scope="namespace".*verb="LIST".*`).FindAllString(string(metrics), -1)
+		}
+		_, err := w.Client.CoreV1().Pods(w.namespace).List(w.Context(), metav1.ListOptions{})
+		w.must(err)
+		var ports []string
+		for i := range 100 {
+			ports = append(ports, fmt.Sprintf("{name: p%d, port: %[1]d, targetPort: t%[1]d}", i+1))
+		}
+		before, s := podLists(), w.service("s", selects+"ports: ["+strings.Join(ports, ",")+"]")
+		for i := range 5 {
+			w.start(w.pod(fmt.Sprint("p", i), "game: udp"), "192.0.2.1")
+		}
+		w.hasEvent(s, "HostPortNotPublished", "no selected pod has a request or a port named t")
+		if after := podLists(); len(before) == 0 || !slices.Equal(before, after) {
+			w.Errorf("the API server's count of lists went from %q to %q", before, after)
+		}
 	})
 
 	w.run("mistakes get an event", func(w world) {
@@ -217,7 +264,7 @@ func TestServices(t *testing.T) {
 		w.start(pod, "192.0.2.1")
 		w.start(forwarded(w.pod("plain"), v1.ContainerPort{Name: "declared", ContainerPort: 1}), "10.0.0.1")
 		fine := []*v1.Service{
-			w.service("declared-elsewhere", selects+"ports: [{port: 1, targetPort: declared}]"),
+			w.service("declared-elsewhere", selects+"ports: [{name: d, port: 1, targetPort: declared}]"),
 			w.service("not-ours", "selector: {app: other}, ports: [{port: 1, targetPort: none}]"),
 			w.service("good", selects+gamePort),
 		}
@@ -263,7 +310,7 @@ func TestServices(t *testing.T) {
 		w.publishes("s", want...)
 
 		w.Log("Slices that somebody deletes or edits are restored.")
-		before := w.slices(ours)
+		before := w.slices(services.OurSlices)
 		w.must(client.Delete(w.Context(), before[0].Name, metav1.DeleteOptions{}))
 		before[1].Ports[0].Port, before[2].Endpoints = new(int32(1)), nil
 		for _, slice := range before[1:] {
@@ -273,7 +320,7 @@ func TestServices(t *testing.T) {
 		w.publishes("s", want...)
 
 		w.Log("A standby takes over, scheduling goes on meanwhile, and only what has changed is written.")
-		before = append(w.slices(ours), *foreign)
+		before = append(w.slices(services.OurSlices), *foreign)
 		standby := w.RunInstalledController(w)
 		standby.AwaitMetrics(w, `working{loop="endpoints"} 0`)
 		_, err = standby.Get("/readyz")

@@ -58,6 +58,14 @@ func TestAddresses(t *testing.T) {
 	}
 }
 
+func TestWellKnownListenersCountOnEveryNode(t *testing.T) {
+	for listening, want := range map[string]string{"": "20256-20257", "22, 20258": "22,20256-20258"} {
+		if got := nodeconfig.New(node(map[string]string{nodeconfig.ListeningKey: listening})).Listening; got.Set.String() != want || got.Err != nil {
+			t.Errorf("%q gives %v, want %s", listening, got, want)
+		}
+	}
+}
+
 func TestSameAnnotations(t *testing.T) {
 	plain := node(map[string]string{"example.com/beat": "1", "hostports.dev/agent": "running"})
 	if !nodeconfig.SameAnnotations(plain, node(nil)) {

@@ -2,6 +2,7 @@ package podports_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"unicode"
@@ -21,22 +22,25 @@ func ExampleParseRequest() {
 }
 
 var goodRequests = map[string]podports.Request{
-	"":                                       {},
-	" ,":                                     {},
-	"tcp":                                    {},
-	"8080":                                   {ContainerPort: 8080},
-	"8080,count=2":                           {ContainerPort: 8080, Count: 2, CountGiven: true},
-	" 53 / UDP + Tcp ,\r\n":                  {ContainerPort: 53, Protocols: podports.TCP | podports.UDP},
-	"sctp+udp+tcp":                           {Protocols: podports.AllProtocols},
-	"tcp,count=1":                            {CountGiven: true},
-	"tcp,count=16384":                        {Count: 16384, CountGiven: true},
-	"tcp,port=65535":                         {Port: 65535},
-	"tcp, STICKY":                            {Sticky: true},
-	" Http /tcp":                             {ContainerPortName: "http"},
-	"udp, Replaces = RTP-1 ,KEEP":            {Protocols: podports.UDP, Replaces: "rtp-1", Keep: true},
-	"tcp,replaces=080":                       {Replaces: "080"},
-	"udp, ENV = Jvb_Port, Symmetric":         {Protocols: podports.UDP, Env: "Jvb_Port", Symmetric: true},
-	"udp, Count = 100 , ALIGN=2,Pool= media": {Protocols: podports.UDP, Count: 100, CountGiven: true, Align: 2, Pool: "media"},
+	"":                                  {},
+	" ,":                                {},
+	"tcp":                               {},
+	"8080":                              {ContainerPort: 8080},
+	"8080,count=2":                      {ContainerPort: 8080, Count: 2, CountGiven: true},
+	" 53 / UDP + Tcp ,\r\n":             {ContainerPort: 53, Protocols: podports.TCP | podports.UDP},
+	"sctp+udp+tcp":                      {Protocols: podports.AllProtocols},
+	"tcp,count=1":                       {CountGiven: true},
+	"tcp,count=16384":                   {Count: 16384, CountGiven: true},
+	"tcp,port=65535":                    {Port: 65535},
+	"tcp, STICKY":                       {Sticky: true},
+	" Http /tcp":                        {ContainerPortName: "http"},
+	"udp, Replaces = RTP-1 ,KEEP":       {Protocols: podports.UDP, Replaces: "rtp-1", Keep: true},
+	"tcp,replaces=a, Listen = ASSIGNED": {Replaces: "a", Listen: podports.ListenAssigned},
+	"80,listen=declared":                {ContainerPort: 80, Listen: podports.ListenDeclared},
+	"tcp,replaces=a, FILE = Conf/A b + c/d/e": {Replaces: "a", Files: "Conf/A b + c/d/e"},
+	"tcp,replaces=080":                        {Replaces: "080"},
+	"udp, ENV = Jvb_Port, Symmetric":          {Protocols: podports.UDP, Env: "Jvb_Port", Symmetric: true},
+	"udp, Count = 100 , ALIGN=2,Pool= media":  {Protocols: podports.UDP, Count: 100, CountGiven: true, Align: 2, Pool: "media"},
 }
 
 var badRequests = map[string]string{
@@ -67,6 +71,15 @@ var badRequests = map[string]string{
 	"80/tcp,replaces=80":     "remove the port before",
 	"tcp,env=1A":             "write a variable's name",
 	"tcp,env=HOSTPORT_A":     "give env another name",
+	"tcp,listen=80":          "write listen=assigned or listen=declared",
+	"80,listen=assigned":     "leaves no container port",
+	"tcp,listen=declared":    "needs a port to forward to",
+	"tcp,file=a/b":           "add replaces=PORT",
+	"tcp,file=":              "file is empty",
+	"tcp,file=redis.conf":    "the name of a volume and a path",
+	"tcp,file=/etc/a":        "the name of a volume and a path",
+	"tcp,file=a/../b":        "the name of a volume and a path",
+	"tcp,file=a/b+":          "the name of a volume and a path",
 	"tcp,symmetric":          "only to UDP",
 	"udp,symmetric=no":       "takes no value",
 	"tcp,keep,sticky":        "one of the three",
@@ -148,6 +161,11 @@ func FuzzParseRequest(f *testing.F) {
 		if r.Protocols == 0 || r.Count < 1 || r.Count > podports.MaxCount || r.Align < 1 || max(r.Port, r.ContainerPort)+r.Count-1 > portset.MaxPort {
 			t.Fatalf("%q gives %+v", value, r)
 		}
+		for _, file := range r.FileList() {
+			if !filepath.IsLocal(file.Volume) || !filepath.IsLocal(file.Path) {
+				t.Fatalf("%q leads out of its volume", value)
+			}
+		}
 		plain := fmt.Sprintf("%s,align=%d,pool=%s", r.Protocols, r.Align, r.Pool)
 		if r.ContainerPort != 0 {
 			plain = fmt.Sprint(r.ContainerPort, "/", plain)
@@ -156,7 +174,7 @@ func FuzzParseRequest(f *testing.F) {
 		}
 		for option, given := range map[string]bool{
 			fmt.Sprint(",count=", r.Count): r.CountGiven, fmt.Sprint(",port=", r.Port): r.Port != 0, ",replaces=" + r.Replaces: r.Replaces != "", ",env=" + r.Env: r.Env != "",
-			",sticky": r.Sticky, ",keep": r.Keep, ",symmetric": r.Symmetric,
+			",listen=" + string(r.Listen): r.Listen != "", ",file=" + r.Files: r.Files != "", ",sticky": r.Sticky, ",keep": r.Keep, ",symmetric": r.Symmetric,
 		} {
 			if given {
 				plain += option

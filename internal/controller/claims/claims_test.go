@@ -17,21 +17,21 @@ const keep = "tcp,keep"
 
 func TestAClaimEndsWhenItsTimeIsUp(t *testing.T) {
 	r := newRig(t)
-	r.stop(r.start(r.bound("a", keep)))
+	r.stop(r.start(bound("a", keep)))
 	claim, wait := r.sync("a")
 	if claim == nil || claim.Terms != terms || claim.AwaySince.IsZero() || wait < terms.TTL || wait > terms.TTL+time.Second {
 		t.Fatalf("the claim is %+v, and is looked at again in %s", claim, wait)
 	}
-	r.clock.Step(wait - 1)
+	r.Clock.Step(wait - 1)
 	if claim, _ = r.sync("a"); claim == nil {
 		t.Fatal("the claim has ended early")
 	}
-	r.clock.Step(1)
+	r.Clock.Step(1)
 	if claim, _ = r.sync("a"); claim != nil {
 		t.Fatal("the claim has not ended")
 	}
-	if r.sync("a"); len(r.memory.notes) > 0 {
-		t.Errorf("the keeper still remembers %v", r.memory.notes)
+	if r.sync("a"); len(r.keeper.memory.notes) > 0 {
+		t.Errorf("the keeper still remembers %v", r.keeper.memory.notes)
 	}
 }
 
@@ -43,30 +43,28 @@ func TestWhoComesBack(t *testing.T) {
 		}
 		return map[bool]string{true: inUse, false: away}[c.AwaySince.IsZero()]
 	}
-	withRecord := func(record string) func(*rig) *v1.Pod {
-		return func(r *rig) *v1.Pod {
-			pod := r.bound("a", keep)
-			pod.Annotations[podports.RecordKey] = record
-			return pod
-		}
+	withRecord := func(record string) *v1.Pod {
+		pod := bound("a", keep)
+		pod.Annotations[podports.RecordKey] = record
+		return pod
 	}
 	for name, test := range map[string]struct {
-		pod           func(*rig) *v1.Pod
+		pod           *v1.Pod
 		atOnce, later string
 	}{
-		"the same pod":           {func(r *rig) *v1.Pod { return r.bound("a", keep) }, inUse, inUse},
-		"a pod that waits":       {func(*rig) *v1.Pod { return waiting("a", keep) }, inUse, inUse},
-		"one that asks for less": {func(*rig) *v1.Pod { return waiting("a", "tcp") }, away, ended},
-		"one without keep":       {func(r *rig) *v1.Pod { return r.bound("a", "tcp") }, ended, ended},
-		"one without requests":   {func(r *rig) *v1.Pod { return r.bound("a", "") }, ended, ended},
+		"the same pod":           {bound("a", keep), inUse, inUse},
+		"a pod that waits":       {waiting("a", keep), inUse, inUse},
+		"one that asks for less": {waiting("a", "tcp"), away, ended},
+		"one without keep":       {bound("a", "tcp"), ended, ended},
+		"one without requests":   {bound("a", ""), ended, ended},
 		"a damaged record":       {withRecord("{"), inUse, inUse},
 		"a newer record":         {withRecord(`{"version":2}`), inUse, inUse},
 	} {
 		r := newRig(t)
-		r.stop(r.start(r.bound("a", keep)))
-		r.add(test.pod(r))
+		r.stop(r.start(bound("a", keep)))
+		r.add(test.pod)
 		atOnce, _ := r.sync("a")
-		r.clock.Step(2 * terms.TTL)
+		r.Clock.Step(2 * terms.TTL)
 		if later, _ := r.sync("a"); state(atOnce) != test.atOnce || state(later) != test.later {
 			t.Errorf("%s: the claim is %s and later %s, want %s and %s", name, state(atOnce), state(later), test.atOnce, test.later)
 		}
@@ -75,11 +73,11 @@ func TestWhoComesBack(t *testing.T) {
 
 func TestAVisitBetweenTwoReconcilesRestartsTheClock(t *testing.T) {
 	r := newRig(t)
-	r.stop(r.start(r.bound("a", keep)))
-	r.clock.Step(terms.TTL - time.Minute)
-	r.delete(r.add(r.bound("a", keep)))
-	left := r.clock.Now()
-	r.clock.Step(terms.TTL - time.Minute)
+	r.stop(r.start(bound("a", keep)))
+	r.Clock.Step(terms.TTL - time.Minute)
+	r.delete(r.add(bound("a", keep)))
+	left := r.Clock.Now()
+	r.Clock.Step(terms.TTL - time.Minute)
 	if claim, _ := r.sync("a"); claim == nil || !claim.AwaySince.Equal(left.Truncate(time.Second)) {
 		t.Errorf("the claim is %+v, want it away since %s", claim, left)
 	}
@@ -87,11 +85,11 @@ func TestAVisitBetweenTwoReconcilesRestartsTheClock(t *testing.T) {
 
 func TestAClaimFromTheScheduler(t *testing.T) {
 	r := newRig(t)
-	pod, object := r.bound("a", keep), &v1alpha1.HostPortClaim{}
+	pod, object := bound("a", keep), &v1alpha1.HostPortClaim{}
 	claims.For(pod, claims.DefaultTerms).WriteTo(object)
-	r.must(r.Client.Create(t.Context(), object))
-	r.add(r.bound("a", "tcp")) // the cache still shows the pod's predecessor
-	r.Live = fake.NewClientBuilder().WithObjects(pod).Build()
+	r.Must(r.Client.Create(t.Context(), object))
+	r.add(bound("a", "tcp")) // the cache still shows the pod's predecessor
+	r.keeper.Live = fake.NewClientBuilder().WithObjects(pod).Build()
 	if claim, _ := r.sync("a"); claim == nil || claim.Terms != terms || !claim.AwaySince.IsZero() {
 		t.Errorf("the claim is %+v, want it in use with the controller's terms", claim)
 	}
@@ -100,14 +98,14 @@ func TestAClaimFromTheScheduler(t *testing.T) {
 func TestADeletedClaimReturnsUnlessItsPodIsTerminating(t *testing.T) {
 	for _, terminating := range []bool{false, true} {
 		r := newRig(t)
-		pod := r.bound("a", keep)
+		pod := bound("a", keep)
 		pod.Finalizers = []string{"example.com/slow"}
 		r.start(pod)
 		r.sync("a") // as the event of the new claim makes it do
 		if terminating {
-			r.must(r.Client.Delete(t.Context(), pod))
+			r.Must(r.Client.Delete(t.Context(), pod))
 		}
-		r.must(r.Client.DeleteAllOf(t.Context(), &v1alpha1.HostPortClaim{}, client.InNamespace(namespace)))
+		r.Must(r.Client.DeleteAllOf(t.Context(), &v1alpha1.HostPortClaim{}, client.InNamespace(namespace)))
 		if claim, _ := r.sync("a"); (claim == nil) != terminating {
 			t.Errorf("terminating=%t: the claim is %+v", terminating, claim)
 		}

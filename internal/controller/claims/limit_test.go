@@ -14,7 +14,7 @@ import (
 // startAll starts the pods db-0, db-1 and so on, which belong to set unless that is nil.
 func (r *rig) startAll(count int, request string, set *appsv1.StatefulSet) (pods []*v1.Pod) {
 	for i := range count {
-		pod := r.bound(fmt.Sprint("db-", i), request)
+		pod := bound(fmt.Sprint("db-", i), request)
 		if set != nil {
 			pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
 		}
@@ -24,7 +24,7 @@ func (r *rig) startAll(count int, request string, set *appsv1.StatefulSet) (pods
 }
 
 func (r *rig) addQuota(key v1.ResourceName, hard string, scopes ...v1.ResourceQuotaScope) {
-	r.must(r.Client.Create(r.Context(), &v1.ResourceQuota{
+	r.Must(r.Client.Create(r.Context(), &v1.ResourceQuota{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "quota-"},
 		Spec:       v1.ResourceQuotaSpec{Hard: v1.ResourceList{key: resource.MustParse(hard)}, Scopes: scopes},
 	}))
@@ -38,10 +38,7 @@ func counted(pod *v1.Pod) *v1.Pod {
 
 func (r *rig) hasEvent(want string) {
 	r.Helper()
-	if len(r.events.Events) == 0 {
-		r.Fatalf("there is no event with %q", want)
-	}
-	if got := <-r.events.Events; !strings.Contains(got, "HostPortClaimDropped") || !strings.Contains(got, want) {
+	if got := strings.Join(r.Events(), "\n"); !strings.Contains(got, "HostPortClaimDropped") || !strings.Contains(got, want) {
 		r.Errorf("the event is %q, want %q", got, want)
 	}
 }
@@ -49,9 +46,9 @@ func (r *rig) hasEvent(want string) {
 func TestAnyPodsHaveAMinuteToRestart(t *testing.T) {
 	r := newRig(t)
 	r.stop(r.startAll(3, "tcp,count=50,keep", nil)...)
-	r.start(r.bound("new", keep))
+	r.start(bound("new", keep))
 	r.leaves("db-0", "db-1", "db-2", "new")
-	r.clock.Step(grace)
+	r.Clock.Step(grace)
 	r.leaves("db-1", "db-2", "new")
 	r.hasEvent("a namespace may keep 100 ports")
 }
@@ -59,7 +56,7 @@ func TestAnyPodsHaveAMinuteToRestart(t *testing.T) {
 func TestNewNamesHaveNoMinute(t *testing.T) {
 	r := newRig(t)
 	for i := range 5 {
-		r.stop(r.start(r.bound(fmt.Sprint("job-", i), "tcp,count=50,keep")))
+		r.stop(r.start(bound(fmt.Sprint("job-", i), "tcp,count=50,keep")))
 	}
 	r.leaves("job-3", "job-4")
 }
@@ -80,8 +77,8 @@ func TestAStatefulSetKeepsTheClaimsThatItWants(t *testing.T) {
 			set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "db", UID: "db"}, Spec: appsv1.StatefulSetSpec{Replicas: new(int32(4))}}
 			r.stop(r.startAll(4, "tcp,count=100,keep", set)...)
 			test.change(set)
-			r.must(r.Client.Create(t.Context(), set))
-			r.clock.Step(10 * grace)
+			r.Must(r.Client.Create(t.Context(), set))
+			r.Clock.Step(10 * grace)
 			r.leaves(test.want...)
 		})
 	}
@@ -95,7 +92,7 @@ func TestClaimsCountAgainstQuotas(t *testing.T) {
 			r.addQuota(key, "5")
 			r.addQuota(key, "0", v1.ResourceQuotaScopeTerminating)
 			r.addQuota("requests.udp.hostports.dev/default", "0")
-			r.stop(r.start(counted(r.bound("a", keep))), r.start(counted(r.bound("b", keep))))
+			r.stop(r.start(counted(bound("a", keep))), r.start(counted(bound("b", keep))))
 			r.leaves("a", "b")
 
 			t.Log("A pod that comes back does not count twice, whatever it asks to keep.")
@@ -112,7 +109,7 @@ func TestClaimsCountAgainstQuotas(t *testing.T) {
 func TestNewNamesKeepHalfOfAPool(t *testing.T) {
 	r := newRig(t)
 	for i := range 10 {
-		r.stop(r.start(r.bound(fmt.Sprint("job-", i), "tcp+udp,pool=small,keep")))
+		r.stop(r.start(bound(fmt.Sprint("job-", i), "tcp+udp,pool=small,keep")))
 	}
 	r.leaves("job-5", "job-6", "job-7", "job-8", "job-9")
 	r.hasEvent("half of pool small")
@@ -121,6 +118,6 @@ func TestNewNamesKeepHalfOfAPool(t *testing.T) {
 func TestOldNamesKeepAWholePool(t *testing.T) {
 	r := newRig(t)
 	r.stop(r.startAll(2, "tcp,pool=small,count=5,keep", nil)...)
-	r.clock.Step(10 * grace)
+	r.Clock.Step(10 * grace)
 	r.leaves("db-0", "db-1")
 }

@@ -89,7 +89,7 @@ func (r *rig) stop(pods ...*v1.Pod) {
 // leaves applies the limits, and fails the test unless just these claims remain.
 func (r *rig) leaves(want ...string) {
 	r.Helper()
-	_, err := r.limiter.keeper.Reconcile(r.Context(), namespace)
+	_, err := r.limiter.Reconcile(r.Context(), namespace)
 	r.Must(err)
 	var list v1alpha1.HostPortClaimList
 	r.Must(r.Client.List(r.Context(), &list))

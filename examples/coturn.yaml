@@ -1,6 +1,28 @@
 # Two TURN servers, each with a listening port and a block of 100 relay ports. They wait for a password:
 #
 #   kubectl create secret generic turn --from-literal=password="$(openssl rand -hex 16)"
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: turn
+data:
+  turnserver.conf: |
+    listening-port=$(HOSTPORT_TURN)
+    min-port=$(HOSTPORT_RELAY)
+    max-port=$(HOSTPORT_LAST_RELAY)
+    external-ip=$(HOSTPORT_ADDRESS_IPV4)
+    # Each of these would open a port that the pod does not hold.
+    no-rfc5780
+    no-tls
+    no-dtls
+    no-cli
+
+    lt-cred-mech
+    realm=example.com
+    userdb=/tmp/turndb
+    pidfile=/tmp/turnserver.pid
+    log-file=stdout
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -15,37 +37,22 @@ spec:
       annotations:
         request.hostports.dev/turn: tcp+udp
         request.hostports.dev/relay: udp,count=100,align=2
+        hostports.dev/render: config
     spec:
       hostNetwork: true
       containers:
       - name: coturn
         image: localhost/hostport-examples:latest
         imagePullPolicy: IfNotPresent
-        command:
-        - turnserver
-        - -n
-        - --listening-port=$(HOSTPORT_TURN)
-        - --min-port=$(HOSTPORT_RELAY)
-        - --max-port=$(HOSTPORT_LAST_RELAY)
-        - --listening-ip=$(HOST_IP)
-        - --relay-ip=$(HOST_IP)
-        - --external-ip=$(HOSTPORT_ADDRESS_IPV4)
-        # Each of these would open a port that the pod does not hold.
-        - --no-rfc5780
-        - --no-tls
-        - --no-dtls
-        - --no-cli
-        - --lt-cred-mech
-        - --realm=example.com
-        - --user=demo:$(PASSWORD)
-        - --userdb=/tmp/turndb
-        - --pidfile=/tmp/turnserver.pid
-        - --log-file=stdout
+        command: [turnserver, -c, /etc/coturn/turnserver.conf, "--user=demo:$(PASSWORD)"]
         env:
-        - name: HOST_IP
-          valueFrom: {fieldRef: {fieldPath: status.hostIP}}
         - name: PASSWORD
           valueFrom: {secretKeyRef: {name: turn, key: password}}
+        volumeMounts:
+        - {name: config, mountPath: /etc/coturn}
+      volumes:
+      - name: config
+        configMap: {name: turn}
 ---
 # Clients look up _turn._udp.turn.NAMESPACE.svc.cluster.local, or a name that you map to it.
 apiVersion: v1

@@ -15,7 +15,6 @@ spec:
         request.hostports.dev/game: udp
         request.hostports.dev/query: tcp+udp
     spec:
-      schedulerName: hostport-scheduler
       # Declare no containerPort: on the host network it becomes a static host port.
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
@@ -32,14 +31,6 @@ spec:
           socat "TCP-LISTEN:$HOSTPORT_QUERY,fork,reuseaddr" PIPE &
           socat "UDP-RECVFROM:$HOSTPORT_QUERY,fork" PIPE &
           exec socat "UDP-RECVFROM:$HOSTPORT_GAME,fork" PIPE
-        # The admission policy adds these where it is installed.
-        env:
-        - name: HOSTPORT_GAME
-          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['port.hostports.dev/game']"}}
-        - name: HOSTPORT_QUERY
-          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['port.hostports.dev/query']"}}
-        - name: HOSTPORT_ADDRESS
-          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['hostports.dev/address']"}}
 ---
 # Publishes each server's public address and port, as SRV records and EndpointSlices.
 apiVersion: v1

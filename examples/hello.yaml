@@ -16,6 +16,7 @@ spec:
         request.hostports.dev/web: tcp
     spec:
       hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
       terminationGracePeriodSeconds: 1
       containers:
       - name: server

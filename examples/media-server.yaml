@@ -25,7 +25,6 @@ spec:
         request.hostports.dev/http: tcp
         request.hostports.dev/rtp: udp,count=100,align=2,pool=media
     spec:
-      schedulerName: hostport-scheduler
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       terminationGracePeriodSeconds: 1
@@ -40,13 +39,3 @@ spec:
         - |
           echo "RTP at $HOSTPORT_ADDRESS:$HOSTPORT_RTP-$HOSTPORT_LAST_RTP" > /tmp/index.html
           exec busybox httpd -f -p "$HOSTPORT_HTTP" -h /tmp
-        # The admission policy adds these where it is installed.
-        env:
-        - name: HOSTPORT_HTTP
-          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['port.hostports.dev/http']"}}
-        - name: HOSTPORT_RTP
-          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['port.hostports.dev/rtp']"}}
-        - name: HOSTPORT_LAST_RTP
-          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['last-port.hostports.dev/rtp']"}}
-        - name: HOSTPORT_ADDRESS
-          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['hostports.dev/address']"}}

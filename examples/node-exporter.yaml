@@ -1,5 +1,5 @@
 # node-exporter as charts ship it, with a fixed port and probes of that port. Only the two marked
-# lines differ, and any number of copies can now share a node. It needs probes.enabled.
+# lines differ, and any number of copies can now share a node.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:

@@ -1,9 +1,23 @@
 # A Redis Cluster of six members, for clients outside Kubernetes. With keep, a member
 # comes back on the same node and numbers, so its peers and clients still find it.
-# It has no password, so keep the pool's ports behind a firewall. To join the members:
+# It needs a default StorageClass. It has no password, so keep the pool's ports behind a firewall. To join the members:
 #
 #   redis-cli --cluster create --cluster-replicas 1 --cluster-yes \
 #     $(kubectl hostports endpoints service/redis --wait --min-pods 6 -o hostport)
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: redis
+data:
+  redis.conf: |
+    port $(HOSTPORT_CLIENT)
+    cluster-enabled yes
+    cluster-port $(HOSTPORT_BUS)
+    cluster-announce-ip $(HOSTPORT_ADDRESS_IPV4)
+    protected-mode no
+    dir /data
+    appendonly yes
+---
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -21,42 +35,34 @@ spec:
       annotations:
         request.hostports.dev/client: tcp,keep
         request.hostports.dev/bus: tcp,keep
+        hostports.dev/render: config
     spec:
       hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
       topologySpreadConstraints:
       - {maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: redis}}}
       containers:
       - name: redis
         image: localhost/hostport-examples:latest
         imagePullPolicy: IfNotPresent
-        command:
-        - redis-server
-        - --port
-        - $(HOSTPORT_CLIENT)
-        - --cluster-port
-        - $(HOSTPORT_BUS)
-        - --cluster-announce-ip
-        - $(HOSTPORT_ADDRESS_IPV4)
-        - --cluster-enabled yes
-        - --appendonly yes
-        - --protected-mode no
-        - --dir /data
-        env:
-        - name: NAMESPACE
-          valueFrom: {fieldRef: {fieldPath: metadata.namespace}}
-        - name: POD
-          valueFrom: {fieldRef: {fieldPath: metadata.name}}
-        # With probes.enabled, "tcpSocket: {port: client}" would do as well.
+        command: [redis-server, /etc/redis/redis.conf]
         readinessProbe:
-          exec: {command: [sh, -c, "redis-cli -p $HOSTPORT_CLIENT ping"]}
+          tcpSocket: {port: client}
           periodSeconds: 2
           timeoutSeconds: 5
         volumeMounts:
-        - {name: data, mountPath: /data, subPathExpr: $(NAMESPACE)/$(POD)}
-      # The node's own disk stands in for volumeClaimTemplates. It outlasts the StatefulSet.
+        - {name: config, mountPath: /etc/redis}
+        - {name: data, mountPath: /data}
       volumes:
-      - name: data
-        hostPath: {path: /var/lib/redis-example, type: DirectoryOrCreate}
+      - name: config
+        configMap: {name: redis}
+  volumeClaimTemplates:
+  - metadata:
+      name: data
+    spec:
+      accessModes: [ReadWriteOnce]
+      resources:
+        requests: {storage: 1Gi}
 ---
 apiVersion: v1
 kind: Service

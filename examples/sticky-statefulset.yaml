@@ -14,7 +14,6 @@ spec:
       annotations:
         request.hostports.dev/client: tcp,sticky
     spec:
-      schedulerName: hostport-scheduler
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       terminationGracePeriodSeconds: 1
@@ -23,7 +22,3 @@ spec:
         # A web server stands in for the database.
         image: busybox:1.37
         command: [busybox, httpd, -f, -h, /tmp, -p, $(HOSTPORT_CLIENT)]
-        # The admission policy adds this where it is installed.
-        env:
-        - name: HOSTPORT_CLIENT
-          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['port.hostports.dev/client']"}}

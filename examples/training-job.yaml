@@ -16,7 +16,6 @@ spec:
       annotations:
         request.hostports.dev/ssh: tcp
     spec:
-      schedulerName: hostport-scheduler
       hostNetwork: true
       dnsPolicy: ClusterFirstWithHostNet
       restartPolicy: Never
@@ -26,7 +25,3 @@ spec:
         # Stands in for "sshd -D -p $(HOSTPORT_SSH)": it ends after one connection.
         image: busybox:1.37
         command: [busybox, nc, -l, -p, $(HOSTPORT_SSH)]
-        # The admission policy adds this where it is installed.
-        env:
-        - name: HOSTPORT_SSH
-          valueFrom: {fieldRef: {fieldPath: "metadata.annotations['port.hostports.dev/ssh']"}}

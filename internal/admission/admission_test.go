@@ -3,6 +3,7 @@ package admission_test
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -100,7 +101,7 @@ func try(t testing.TB, r admission.Rules, pod *v1.Pod) ([]string, error) {
 		}
 	}
 	again := pod.DeepCopy()
-	if _, err := r.AdmitPod(again); err != nil || again.String() != pod.String() {
+	if _, err := r.AdmitPod(again); err != nil || !reflect.DeepEqual(again, pod) {
 		t.Errorf("a second call gives the error %v, and changes:\n%s", err, cmp.Diff(pod, again))
 	}
 	return warnings, nil

@@ -36,11 +36,12 @@ func decode(t *testing.T, text string) *manifest {
 	m := &manifest{}
 	for document := range strings.SplitSeq(text, "\n---\n") {
 		var object struct {
-			Kind     string
+			metav1.TypeMeta
 			Metadata metav1.ObjectMeta
 			Spec     struct{ Template v1.PodTemplateSpec }
 		}
 		wantError(t, yaml.Unmarshal([]byte(document), &object), "")
+		same(t, "the document has an apiVersion", object.APIVersion != "", true)
 		if into, ok := map[string]any{"Service": &m.service, "ConfigMap": &m.configMap, "Namespace": &m.namespace, "HostPortPool": &m.pool}[object.Kind]; ok {
 			wantError(t, yaml.UnmarshalStrict([]byte(document), into), "")
 			continue

@@ -1,0 +1,2 @@
+replicas: 3
+image: localhost/hostport-examples:latest

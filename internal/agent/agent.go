@@ -78,8 +78,8 @@ type Agent struct {
 	metrics *metrics
 	events  record.EventRecorder
 
-	wake                                  chan struct{}
-	gateWriter, statusWriter, stateWriter *writer
+	wake                   chan struct{}
+	gateWriter, nodeWriter *writer
 
 	// The loop publishes these for the writers and the health checks.
 	verdicts atomic.Pointer[map[types.UID]plan.Verdict]
@@ -103,13 +103,8 @@ type pass struct {
 // New returns an agent that has not started.
 func New(options Options) *Agent {
 	a := &Agent{Options: options, caches: newCaches(options.Client, options.NodeName), wake: make(chan struct{}, 1)}
-	a.metrics = newMetrics(
-		func() bool { status := a.status.Load(); return status == nil || !status.failing },
-		func() bool { return !a.caches.servicesForbidden() },
-	)
-	a.gateWriter, a.statusWriter = newWriter(a.writeGate, 30*time.Second), newWriter(a.writeStatus, 30*time.Second)
-	// Under the first release's policy this write always fails, on every node.
-	a.stateWriter = newWriter(a.writeState, 10*time.Minute)
+	a.metrics = newMetrics(func() bool { status := a.status.Load(); return status == nil || !status.failing })
+	a.gateWriter, a.nodeWriter = newWriter(a.writeGate), newWriter(a.writeNode)
 	a.verdicts.Store(&map[types.UID]plan.Verdict{})
 	return a
 }
@@ -134,15 +129,12 @@ func (a *Agent) Run(ctx context.Context) error {
 		return err
 	}
 	a.networks = newPodNetworks(ctx, a.Client, &workers, a.requestPass)
-	for _, w := range []*writer{a.gateWriter, a.statusWriter, a.stateWriter} {
+	for _, w := range []*writer{a.gateWriter, a.nodeWriter} {
 		workers.Go(func() { w.run(ctx) })
 	}
 	// A plan made from half-filled caches would remove forwards that are in use.
 	if !a.caches.await(ctx) {
 		return nil
-	}
-	if a.caches.servicesForbidden() {
-		klog.FromContext(ctx).Info("The agent may not list Services, so a forward can take their traffic; update its ClusterRole")
 	}
 	if _, err := a.caches.nodes.Get(a.NodeName); err != nil {
 		klog.FromContext(ctx).Info("No node has this name yet; if it stays so, check --node-name", "node", a.NodeName)

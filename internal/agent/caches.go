@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -27,9 +25,6 @@ type caches struct {
 	services   listers.ServiceLister
 
 	nodeInformer, podInformer, namespaceInformer, serviceInformer cache.SharedIndexInformer
-	// servicesForbiddenAt is the resourceVersion that the Services had reached when
-	// the API server last refused to show them.
-	servicesForbiddenAt atomic.Pointer[string]
 }
 
 func newCaches(client typedv1.CoreV1Interface, nodeName string) *caches {
@@ -56,8 +51,7 @@ func podsOn(nodeName string) string {
 
 // start calls changed after every event, and nodeChanged as well after those of the node.
 func (c *caches) start(ctx context.Context, workers *sync.WaitGroup, changed, nodeChanged func()) error {
-	_, err := c.nodeInformer.AddEventHandler(onEveryEvent(nodeChanged))
-	if err := errors.Join(err, c.serviceInformer.SetWatchErrorHandlerWithContext(c.serviceWatchFailed)); err != nil {
+	if _, err := c.nodeInformer.AddEventHandler(onEveryEvent(nodeChanged)); err != nil {
 		return err
 	}
 	for _, informer := range []cache.SharedIndexInformer{c.nodeInformer, c.podInformer, c.namespaceInformer, c.serviceInformer} {
@@ -85,23 +79,8 @@ func trim(object any) (any, error) {
 	return object, nil
 }
 
-func (c *caches) serviceWatchFailed(ctx context.Context, reflector *cache.Reflector, err error) {
-	if apierrors.IsForbidden(err) {
-		c.servicesForbiddenAt.Store(new(reflector.LastSyncResourceVersion()))
-	}
-	cache.DefaultWatchErrorHandler(ctx, reflector, err)
-}
-
-func (c *caches) servicesForbidden() bool {
-	at := c.servicesForbiddenAt.Load()
-	return at != nil && *at == c.serviceInformer.LastSyncResourceVersion()
-}
-
-// await does not wait for Services that the agent may not list. The first release's
-// role lacks that right, and the agent has to work under it.
 func (c *caches) await(ctx context.Context) bool {
-	return cache.WaitForNamedCacheSyncWithContext(ctx, c.nodeInformer.HasSynced, c.podInformer.HasSynced, c.namespaceInformer.HasSynced,
-		func() bool { return c.serviceInformer.HasSynced() || c.servicesForbidden() })
+	return cache.WaitForNamedCacheSyncWithContext(ctx, c.nodeInformer.HasSynced, c.podInformer.HasSynced, c.namespaceInformer.HasSynced, c.serviceInformer.HasSynced)
 }
 
 func (c *caches) optedIn(name string) bool {

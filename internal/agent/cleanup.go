@@ -17,11 +17,8 @@ import (
 // forwards, and the open gates of pods that relied on them. A step that fails does
 // not stop the others.
 func Cleanup(ctx context.Context, o Options) error {
-	// The label goes first, so that no more pods are sent here. Removing a key that is
-	// absent changes nothing, so the first release's policy allows this patch too.
-	patch := statusPatch("", "")
-	patch.Annotations[forwarding.AgentKey] = ""
-	nodeErr := patch.Send(ctx, o.Client, o.NodeName)
+	// The label goes first, so that no more pods are sent here.
+	nodeErr := nodeKeys{}.patch().Send(ctx, o.Client, o.NodeName)
 	if nodeErr != nil {
 		nodeErr = fmt.Errorf("removing the node's label and annotations: %w", nodeErr)
 	}

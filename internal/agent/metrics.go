@@ -21,7 +21,7 @@ type metrics struct {
 	syncErrors, repairs, deletedFlows prometheus.Counter
 }
 
-func newMetrics(forwarding, watchingServices func() bool) *metrics {
+func newMetrics(forwarding func() bool) *metrics {
 	const prefix = "hostports_agent_"
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
@@ -32,16 +32,14 @@ func newMetrics(forwarding, watchingServices func() bool) *metrics {
 	counter := func(name, help string) prometheus.Counter {
 		return add.NewCounter(prometheus.CounterOpts{Name: prefix + name, Help: help})
 	}
-	flag := func(name, help string, isSet func() bool) {
-		add.NewGaugeFunc(prometheus.GaugeOpts{Name: prefix + name, Help: help}, func() float64 {
-			if isSet() {
-				return 1
-			}
-			return 0
-		})
-	}
-	flag("forwarding", "0 while the agent has been failing for so long that it has withdrawn the node's label, and otherwise 1.", forwarding)
-	flag("watching_services", "0 while the agent may not list Services, so that a forward can take their traffic, and otherwise 1.", watchingServices)
+	add.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: prefix + "forwarding", Help: "0 while the agent has been failing for so long that it has withdrawn the node's label, and otherwise 1.",
+	}, func() float64 {
+		if forwarding() {
+			return 1
+		}
+		return 0
+	})
 	return &metrics{
 		registry:       registry,
 		forwardedPorts: gauge("forwarded_ports", "Host ports that are forwarded to a pod.", "protocol"),

@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"hostports.dev/scheduler/internal/agent/plan"
@@ -41,40 +42,42 @@ func (a *Agent) setStatus(status nodeStatus) {
 	}
 }
 
-func (a *Agent) queueNode() {
-	a.statusWriter.queue.Add(cache.ObjectName{Name: a.NodeName})
-	a.stateWriter.queue.Add(cache.ObjectName{Name: a.NodeName})
-}
+func (a *Agent) queueNode() { a.nodeWriter.queue.Add(cache.ObjectName{Name: a.NodeName}) }
 
-func (a *Agent) writeStatus(ctx context.Context, name cache.ObjectName) error {
+// writeNode also answers the controller, which asks whether an agent still looks after the node.
+func (a *Agent) writeNode(ctx context.Context, name cache.ObjectName) error {
 	node, err := a.caches.nodes.Get(name.Name)
 	status := a.status.Load()
 	if err != nil || status == nil {
 		return err
 	}
-	label, listening := "true", status.listening
+	want := nodeKeys{label: "true", listening: status.listening, state: forwarding.Running}
 	if status.failing {
-		label, listening = "", node.Annotations[nodeconfig.ListeningKey]
+		want.label, want.listening = "", keysOf(node).listening
 	}
-	if label == node.Labels[nodeconfig.ForwardingLabel] && listening == node.Annotations[nodeconfig.ListeningKey] {
+	if want == keysOf(node) {
 		return nil
 	}
-	return statusPatch(label, listening).Send(ctx, a.Client, node.Name)
-}
-
-func statusPatch(label, listening string) forwarding.NodePatch {
-	return forwarding.NodePatch{Labels: map[string]string{nodeconfig.ForwardingLabel: label}, Annotations: map[string]string{nodeconfig.ListeningKey: listening}}
-}
-
-// writeState tells the scheduler that an agent looks after this node's label and gates.
-// It is a write of its own, because the first release's policy refuses this annotation.
-func (a *Agent) writeState(ctx context.Context, name cache.ObjectName) error {
-	node, err := a.caches.nodes.Get(name.Name)
-	if err != nil || a.status.Load() == nil || forwarding.StateOf(node) == forwarding.Running {
-		return err
-	}
+	// An agent that is stuck must not pass for one that works.
 	if err := a.alive(); err != nil {
 		return err
 	}
-	return forwarding.NodePatch{Annotations: map[string]string{forwarding.AgentKey: string(forwarding.Running)}}.Send(ctx, a.Client, node.Name)
+	return want.patch().Send(ctx, a.Client, node.Name)
+}
+
+// nodeKeys are the label and the two annotations that an agent keeps on its node. An empty one is absent.
+type nodeKeys struct {
+	label, listening string
+	state            forwarding.AgentState
+}
+
+func keysOf(node *v1.Node) nodeKeys {
+	return nodeKeys{node.Labels[nodeconfig.ForwardingLabel], node.Annotations[nodeconfig.ListeningKey], forwarding.StateOf(node)}
+}
+
+func (k nodeKeys) patch() forwarding.NodePatch {
+	return forwarding.NodePatch{
+		Labels:      map[string]string{nodeconfig.ForwardingLabel: k.label},
+		Annotations: map[string]string{nodeconfig.ListeningKey: k.listening, forwarding.AgentKey: string(k.state)},
+	}
 }

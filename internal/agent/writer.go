@@ -18,8 +18,8 @@ type writer struct {
 	write func(ctx context.Context, key cache.ObjectName) error
 }
 
-func newWriter(write func(context.Context, cache.ObjectName) error, longestBackoff time.Duration) *writer {
-	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](50*time.Millisecond, longestBackoff)
+func newWriter(write func(context.Context, cache.ObjectName) error) *writer {
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[cache.ObjectName](50*time.Millisecond, 30*time.Second)
 	return &writer{queue: workqueue.NewTypedRateLimitingQueue(backoff), write: write}
 }
 

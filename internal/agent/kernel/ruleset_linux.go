@@ -12,9 +12,7 @@ import (
 )
 
 // After an upgrade or a rollback, an agent reuses whatever it finds under these
-// names. So a set's type and a chain's hook must never change. A new chain is
-// ruled out too: the first release would not empty it, and would take its rules
-// for damage at every audit.
+// names. So a set's type and a chain's hook must never change.
 var (
 	table = &nftables.Table{Family: nftables.TableFamilyINet, Name: "hostports"}
 

@@ -16,8 +16,8 @@ import (
 )
 
 // Only the first rule that translates a connection has any effect, so this chain comes just before a network
-// plugin's masquerade rule. The main table cannot gain a chain, so it is in a table of its own, which
-// exists only while the node has a symmetric port.
+// plugin's masquerade rule. It is in a table of its own, which exists only
+// while the node has a symmetric port.
 var (
 	sourcesTable = &nftables.Table{Family: nftables.TableFamilyINet, Name: "hostports-symmetric"}
 	sourcesChain = &nftables.Chain{

@@ -80,8 +80,8 @@ func repeatedly(t *testing.T, f func() error) (finish func() int) {
 func TestUpgradeAndRollbackLoseNoPacket(t *testing.T) {
 	newNode(t)
 	client, pod := newPeer(t, "client"), newPod(t, "pod")
-	firstRelease := testdata(t, "first-release.nft")
-	nft(t, firstRelease)
+	lastRelease := testdata(t, "last-release.nft")
+	nft(t, lastRelease)
 	for i, family := range []string{"4", "6"} {
 		nft(t, fmt.Sprintf("add element inet hostports ports%[1]s { udp . %[2]d : %[3]s . %[4]d }; add element inet hostports hairpin%[1]s { %[3]s . %[3]s }",
 			family, hostPort, pod.addresses[i], podPort))
@@ -101,20 +101,20 @@ func TestUpgradeAndRollbackLoseNoPacket(t *testing.T) {
 		if deleted := apply(t, restartAgent(t), to(pod, 1, podports.UDP)); deleted != 0 {
 			t.Errorf("the upgrade deleted %d flows", deleted)
 		}
-		nft(t, firstRelease)
-		// With any other number of rules, the first release would write them again at every audit.
-		if table := nft(t, "list table inet hostports"); strings.Count(table, `comment "`) != 7 {
-			t.Fatalf("after a rollback, want the table's comment and six rules:\n%s", table)
+		nft(t, lastRelease)
+		// With any other number of rules, the last release would write them again at every audit.
+		if table := nft(t, "list table inet hostports"); strings.Count(table, `comment "`) != 8 {
+			t.Fatalf("after a rollback, want eight rules:\n%s", table)
 		}
 	}
 	if rounds := finish(); rounds < 20 {
 		t.Errorf("only %d rounds of packets were sent", rounds)
 	}
 
-	// The first release also takes over a table that it did not make.
+	// The last release also takes over a table that it did not make.
 	flushRuleset(t)
 	apply(t, restartAgent(t), to(pod, 1))
-	nft(t, firstRelease)
+	nft(t, lastRelease)
 	expect(t, "pod", flows(t, client)...)
 }
 

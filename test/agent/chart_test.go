@@ -1,10 +1,7 @@
 package agent
 
 import (
-	"bytes"
 	"fmt"
-	"net/http"
-	"os"
 	"strings"
 	"testing"
 
@@ -13,13 +10,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
 
+	"hostports.dev/scheduler/internal/kube/forwarding"
 	"hostports.dev/scheduler/test/testenv"
 )
 
 func TestDaemonSetHasNetAdminAlone(t *testing.T) {
-	daemonSet, err := cluster.Client.AppsV1().DaemonSets(testenv.ChartNamespace).Get(t.Context(), component, metav1.GetOptions{})
+	daemonSet, err := cluster.Client.AppsV1().DaemonSets(testenv.ChartNamespace).Get(t.Context(), forwarding.AgentName, metav1.GetOptions{})
 	testenv.Must(t, err)
 	pod := daemonSet.Spec.Template.Spec
 	if diff := cmp.Diff(&v1.SecurityContext{
@@ -67,7 +64,7 @@ func TestPolicyConfinesWrites(t *testing.T) {
 
 	testenv.Must(t, node(r.Client, r.NodeName, label))
 	testenv.Must(t, status(own, gate))
-	testenv.Must(t, event(v1.EventSource{Component: component, Host: r.NodeName}))
+	testenv.Must(t, event(v1.EventSource{Component: forwarding.AgentName, Host: r.NodeName}))
 	for name, test := range map[string]struct {
 		err  error
 		want string
@@ -75,7 +72,7 @@ func TestPolicyConfinesWrites(t *testing.T) {
 		"another node":          {node(r.Client, other.NodeName, label), whose},
 		"a token of no pod":     {node(agentClient(t, nil), r.NodeName, label), whose},
 		"another node's pod":    {status(foreign, gate), whose},
-		"another node's event":  {event(v1.EventSource{Component: component, Host: other.NodeName}), whose},
+		"another node's event":  {event(v1.EventSource{Component: forwarding.AgentName, Host: other.NodeName}), whose},
 		"the kubelet's event":   {event(v1.EventSource{Component: "kubelet", Host: r.NodeName}), whose},
 		"a new label":           {node(r.Client, r.NodeName, `{"metadata": {"labels": {"role": "sfu"}}}`), nodeKeys},
 		"removing labels":       {node(r.Client, r.NodeName, `{"metadata": {"labels": null}}`), nodeKeys},
@@ -92,31 +89,4 @@ func TestPolicyConfinesWrites(t *testing.T) {
 			t.Errorf("%s: got %v, want a refusal with %q", name, test.err, test.want)
 		}
 	}
-}
-
-func TestUnderTheFirstReleasesRights(t *testing.T) {
-	manifest, err := os.ReadFile("testdata/first-release-rights.yaml")
-	testenv.Must(t, err)
-	objects, err := testenv.DecodeManifest(bytes.NewReader(manifest))
-	testenv.Must(t, err)
-	testenv.Must(t, testenv.Apply(t.Context(), cluster.Config, objects...))
-	r, config := newRig(t), rest.CopyConfig(cluster.Config)
-	config.Impersonate.UserName = "first-release"
-	r.Client = typedv1.NewForConfigOrDie(config)
-	testenv.Eventually(t, func() error {
-		patch := []byte(`{"metadata": {"annotations": {"hostports.dev/agent": "running"}}}`)
-		if _, err := r.Client.Nodes().Patch(t.Context(), r.NodeName, types.MergePatchType, patch, metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}}); !strings.Contains(fmt.Sprint(err), "another annotation") {
-			return fmt.Errorf("the policy is not in force: %w", err)
-		}
-		return nil
-	})
-
-	r.listen("22")
-	stop := r.start()
-	r.gateIs(r.run("game", 20000), "True Forwarded")
-	r.nodeSays("true", "22")
-	r.serves("/metrics", http.StatusOK, "hostports_agent_watching_services 0")
-	stop()
-	testenv.Must(t, Cleanup(t.Context(), r.Options))
-	r.nodeSays("", "")
 }

@@ -1,3 +1,5 @@
+// Package agent tests the node agent against a real API server, under the chart's role and
+// policy. The kernel here is a fake; test/e2e/node has the real one.
 package agent
 
 import (
@@ -16,11 +18,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	clocktesting "k8s.io/utils/clock/testing"
 
+	"hostports.dev/scheduler/internal/agent"
 	"hostports.dev/scheduler/internal/agent/plan"
 	"hostports.dev/scheduler/internal/kube/forwarding"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
@@ -30,11 +34,16 @@ import (
 	"hostports.dev/scheduler/test/testenv"
 )
 
+// render leaves out the rest of the chart, whose webhook needs a running controller.
+func render(values string) ([]*unstructured.Unstructured, error) {
+	return testenv.RenderChart("--set="+values, "--show-only=templates/agent.yaml", "--show-only=templates/agent-rbac.yaml", "--show-only=templates/agent-policy.yaml")
+}
+
 // cluster has the chart's role and policy for the agent, which every agent here runs under.
 var cluster *testenv.Cluster
 
 func TestMain(m *testing.M) {
-	objects, err := testenv.RenderChart("--set=agent.enabled=true", "--show-only=templates/agent*.yaml")
+	objects, err := render("agent.enabled=true")
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -105,11 +114,11 @@ func (k *fakeKernel) Listeners() (plan.Listeners, error) { return k.get().listen
 // rig is a node with an agent's credentials, and a namespace that has opted in.
 type rig struct {
 	*testing.T
-	Options
+	agent.Options
 	kernel    *fakeKernel
 	clock     *clocktesting.FakeClock
 	namespace string
-	agent     *Agent
+	agent     *agent.Agent
 }
 
 func newRig(t *testing.T) *rig {
@@ -119,15 +128,15 @@ func newRig(t *testing.T) *rig {
 	node := cluster.AddNode(t, testenv.Node("node-"+r.namespace))
 
 	own := testenv.Pod(testenv.ChartNamespace, "agent-"+r.namespace)
-	own.Spec.NodeName, own.Spec.ServiceAccountName = node.Name, component
+	own.Spec.NodeName, own.Spec.ServiceAccountName = node.Name, forwarding.AgentName
 	own = cluster.Create(t, own)
-	r.Options = Options{NodeName: node.Name, Kernel: r.kernel, Clock: r.clock, Client: agentClient(t, &authenticationv1.BoundObjectReference{Kind: "Pod", Name: own.Name})}
+	r.Options = agent.Options{NodeName: node.Name, Kernel: r.kernel, Clock: r.clock, Client: agentClient(t, &authenticationv1.BoundObjectReference{Kind: "Pod", Name: own.Name})}
 	return r
 }
 
 func agentClient(t *testing.T, boundTo *authenticationv1.BoundObjectReference) typedv1.CoreV1Interface {
 	t.Helper()
-	token, err := cluster.Client.CoreV1().ServiceAccounts(testenv.ChartNamespace).CreateToken(t.Context(), component,
+	token, err := cluster.Client.CoreV1().ServiceAccounts(testenv.ChartNamespace).CreateToken(t.Context(), forwarding.AgentName,
 		&authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{BoundObjectRef: boundTo}}, metav1.CreateOptions{})
 	testenv.Must(t, err)
 	config := rest.CopyConfig(cluster.Config)
@@ -137,7 +146,7 @@ func agentClient(t *testing.T, boundTo *authenticationv1.BoundObjectReference) t
 
 // start returns once a new agent has made its first pass.
 func (r *rig) start() (stop func()) {
-	r.agent = New(r.Options)
+	r.agent = agent.New(r.Options)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() { done <- r.agent.Run(ctx) }()
@@ -153,7 +162,7 @@ func (r *rig) start() (stop func()) {
 // audit lets the timer fire once.
 func (r *rig) audit() {
 	before := r.kernel.get().audits
-	r.clock.Step(AuditInterval)
+	r.clock.Step(agent.AuditInterval)
 	await(r, "an audit", true, func() bool { return r.kernel.get().audits > before })
 }
 
@@ -222,11 +231,16 @@ func (r *rig) nodeSays(label, listening string) (version string) {
 	return version
 }
 
+func (r *rig) patchNode(patch forwarding.NodePatch) {
+	r.Helper()
+	testenv.Must(r, patch.Send(r.Context(), cluster.Client.CoreV1(), r.NodeName))
+}
+
 func (r *rig) listen(tcp string) {
 	r.kernel.set(func(s *kernelState) { s.listeners[0] = portset.MustParse(tcp) })
 }
 
-// stateIs waits for the annotation through which the agent answers the scheduler.
+// stateIs waits for the annotation through which the agent answers the controller.
 func (r *rig) stateIs(want forwarding.AgentState) {
 	r.Helper()
 	await(r, "the agent's state", want, func() forwarding.AgentState {

@@ -3,7 +3,6 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"hostports.dev/scheduler/internal/agent"
 	"hostports.dev/scheduler/internal/agent/plan"
 	"hostports.dev/scheduler/internal/kube/forwarding"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
@@ -28,9 +28,6 @@ func TestPodLifetime(t *testing.T) {
 	r.gateIs(pod, "True Forwarded")
 	r.forwardsAre(2)
 	r.serves("/metrics", http.StatusOK, `hostports_agent_forwarded_ports{protocol="TCP"} 1`)
-	if got := len(r.agent.snapshot().Pods); got != 2 {
-		t.Errorf("the agent watches %d pods, want its own and the game", got)
-	}
 	r.setStatus(pod, `{"phase": "Succeeded"}`)
 	r.forwardsAre(0)
 }
@@ -59,7 +56,7 @@ func TestGatesFollowAFailingKernel(t *testing.T) {
 
 	// The rules go too.
 	r.kernel.set(func(s *kernelState) { s.forwards = nil })
-	r.clock.Step(AuditInterval)
+	r.clock.Step(agent.AuditInterval)
 	r.gateIs(working, "False ForwardingFailed")
 	cluster.Event(t, working, "HostPortNotForwarded")
 	r.serves("/metrics", http.StatusOK, `hostports_agent_forwarded_ports{protocol="TCP"} 0`)
@@ -91,20 +88,20 @@ func TestSymmetricPortWithoutAnAddressFailsAlone(t *testing.T) {
 	r.serves("/readyz", http.StatusOK, "ok")
 }
 
-// The writes here are those of package agentcheck.
-func TestAnswersTheScheduler(t *testing.T) {
+// The writes here are those that the controller makes when it misses an agent.
+func TestAnswersTheController(t *testing.T) {
 	r := newRig(t)
 	stop := r.start()
 	pod := r.run("game", 20000)
 	r.gateIs(pod, "True Forwarded")
 	r.stateIs(forwarding.Running)
 	patch := forwarding.NodePatch{Annotations: map[string]string{forwarding.AgentKey: string(forwarding.Unconfirmed)}}
-	testenv.Must(t, patch.Send(t.Context(), cluster.Client.CoreV1(), r.NodeName))
+	r.patchNode(patch)
 	r.stateIs(forwarding.Running)
 
 	stop()
 	patch.Annotations[forwarding.AgentKey], patch.Labels = string(forwarding.Lost), map[string]string{nodeconfig.ForwardingLabel: ""}
-	testenv.Must(t, patch.Send(t.Context(), cluster.Client.CoreV1(), r.NodeName))
+	r.patchNode(patch)
 	testenv.Must(t, forwarding.SetGate(t.Context(), cluster.Client.CoreV1(), pod, v1.ConditionFalse, "AgentLost", "", r.clock.Now()))
 	r.start()
 	r.stateIs(forwarding.Running)
@@ -118,7 +115,6 @@ func TestServicesKeepTheirAddresses(t *testing.T) {
 	r.start()
 	pod := r.run("database", 27017)
 	r.gateIs(pod, "True Forwarded")
-	r.serves("/metrics", http.StatusOK, "hostports_agent_watching_services 1")
 	if got, want := fmt.Sprint(r.kernel.get().exceptions), "[{TCP "+balanced.Spec.ClusterIP+":27017} {TCP 198.51.100.1:27017}]"; got != want {
 		t.Errorf("the exceptions are %s, want %s", got, want)
 	}
@@ -209,7 +205,7 @@ func TestRepairs(t *testing.T) {
 	r.gateIs(r.run("game", 20000), "True Forwarded")
 	r.nodeSays("true", "22")
 
-	testenv.Must(t, statusPatch("", "80").Send(t.Context(), cluster.Client.CoreV1(), r.NodeName))
+	r.patchNode(forwarding.NodePatch{Labels: map[string]string{nodeconfig.ForwardingLabel: ""}, Annotations: map[string]string{nodeconfig.ListeningKey: "80"}})
 	r.nodeSays("true", "22")
 
 	r.kernel.set(func(s *kernelState) { s.forwards, s.tampered = nil, true })
@@ -241,7 +237,7 @@ func TestGateOfAReplacedPodStaysShut(t *testing.T) {
 	old := r.run("game-0", 20000)
 	cluster.Delete(t, old)
 	replacement := r.run("game-0", 20001)
-	if err := r.setGate(t.Context(), old, plan.Verdict{Reason: plan.Forwarded}); err == nil {
+	if err := forwarding.SetGate(t.Context(), r.Client, old, v1.ConditionTrue, string(plan.Forwarded), "", r.clock.Now()); err == nil {
 		t.Error("a verdict on the old pod was accepted")
 	}
 	r.gateIs(replacement, "")
@@ -257,28 +253,10 @@ func TestCleanup(t *testing.T) {
 	r.stateIs(forwarding.Running)
 	stop()
 	for range 2 {
-		testenv.Must(t, Cleanup(t.Context(), r.Options))
+		testenv.Must(t, agent.Cleanup(t.Context(), r.Options))
 	}
 	r.nodeSays("", "")
 	r.stateIs("")
 	r.gateIs(pod, "False AgentRemoved")
 	r.forwardsAre(0)
-}
-
-// Each of these fails before the command looks at the kernel.
-func TestBadFlags(t *testing.T) {
-	for args, want := range map[string]string{
-		"":                                     "--node-name is required",
-		"cleanup":                              "--node-name is required",
-		"clean":                                `unknown command "clean"`,
-		"--node-name=n --node-port-range=9-1":  "--node-port-range: the range 9-1 is reversed",
-		"--node-name=n --kubeconfig=not-there": "--kubeconfig: ",
-	} {
-		command := NewCommand()
-		command.SetArgs(append([]string{}, strings.Fields(args)...))
-		command.SetErr(io.Discard)
-		if err := command.Execute(); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("agent %s: got %v, want %q", args, err, want)
-		}
-	}
 }

@@ -232,7 +232,7 @@ func (a *Agent) sync(logger klog.Logger, audit bool) error {
 
 // snapshot gathers what a plan is made from.
 func (a *Agent) snapshot() plan.Node {
-	node := plan.Node{Name: a.NodeName, OptedIn: a.caches.optedIn, Listeners: a.listeners, NodePorts: a.NodePorts}
+	node := plan.Node{OptedIn: a.caches.optedIn, Listeners: a.listeners, NodePorts: a.NodePorts}
 	// Listing a cache cannot fail.
 	node.Pods, _ = a.caches.pods.List(labels.Everything())
 	node.Services, _ = a.caches.services.List(labels.Everything())

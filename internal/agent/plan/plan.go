@@ -1,5 +1,5 @@
-// Package plan decides what a node forwards. It owns every rule about which
-// records to trust, and touches neither the kernel nor the API server.
+// Package plan decides what a node forwards. It touches
+// neither the kernel nor the API server.
 package plan
 
 import (
@@ -21,7 +21,6 @@ import (
 
 // Node is all that a decision rests on.
 type Node struct {
-	Name string
 	// Addresses are the node's own.
 	Addresses []netip.Addr
 	// Pods are the pods bound to the node, in any order.
@@ -116,22 +115,24 @@ func (d *decision) take(holding podports.Holding, by holder) {
 
 // admit adds the pod's forwards. A port that is refused leaves the pod's others working.
 func (d *decision) admit(pod *v1.Pod) Verdict {
-	record, err := podports.RecordOf(pod)
+	ports, err := podports.Answers(pod)
 	switch {
 	case pod.Spec.HostNetwork, errors.Is(err, podports.ErrNoRecord) && !podports.HasRequests(pod):
 		return NothingToForward
 	case errors.Is(err, podports.ErrNoRecord):
 		return Verdict{NotAssigned, "the scheduler has assigned no ports to this pod: check its schedulerName and nodeName"}
+	case errors.Is(err, podports.ErrWrongNode):
+		return Verdict{WrongNode, err.Error()}
+	case errors.Is(err, podports.ErrMismatch):
+		return Verdict{RecordUnreadable, err.Error()}
 	case err != nil:
 		return Verdict{RecordUnreadable, "the annotation " + podports.RecordKey + " cannot be read: " + text.Quote(err.Error())}
-	case record.Node != d.Name:
-		return Verdict{WrongNode, "the pod's ports were assigned on another node, " + text.Quote(record.Node)}
 	case !d.OptedIn(pod.Namespace):
 		return Verdict{NamespaceNotAllowed, "the namespace lacks the label " + podports.AllowForwardingLabel + "=true"}
 	}
 	addresses, firstForward, firstSymmetric := addressesOf(pod), len(d.Forwards), len(d.Symmetric.Forwards)
 	var refusal Verdict
-	for _, assigned := range record.Ports {
+	for _, assigned := range ports {
 		refusal = cmp.Or(refusal, d.forward(assigned, addresses), d.sharedWithService(assigned))
 	}
 	if told := podports.AddressesOf(pod); len(d.Symmetric.Forwards) > firstSymmetric {

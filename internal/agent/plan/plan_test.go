@@ -82,7 +82,7 @@ func inRecord(old, replacement string) change {
 
 func decide(pods ...*v1.Pod) Plan {
 	return Decide(Node{
-		Name: "n1", Pods: pods,
+		Pods:      pods,
 		OptedIn:   func(namespace string) bool { return namespace == "games" },
 		Listeners: Listeners{portset.MustParse("22,10250"), portset.MustParse("7001")},
 		NodePorts: portset.MustParse("30000-32767"),
@@ -111,6 +111,8 @@ func TestDecide(t *testing.T) {
 		"another pod's record":  {pods{pod(1, "tcp", 80, inRecord(`"uid":"1"`, `"uid":"2"`))}, "", "NotAssigned"},
 		"another node's record": {pods{pod(1, "tcp", 80, inRecord("n1", "n2"))}, "", "WrongNode"},
 		"damaged record":        {pods{pod(1, "tcp", 80, inRecord("}]", ""))}, "", "RecordUnreadable"},
+		"edited record":         {pods{pod(1, "tcp", 80, inRecord(`"port":80`, `"port":81`))}, "", "RecordUnreadable"},
+		"request removed":       {pods{pod(1, "tcp", 80, func(p *v1.Pod) { delete(p.Annotations, podports.RequestPrefix+"game") })}, "", "RecordUnreadable"},
 		"namespace":             {pods{pod(1, "tcp", 80, optedOut)}, "", "NamespaceNotAllowed"},
 		"sshd and kubelet":      {pods{pod(1, "tcp", 22), pod(2, "tcp", 10250)}, "", "HostListens HostListens"},
 		"other protocol":        {pods{pod(1, "udp", 22)}, "22/UDP to 10.0.0.1:22", "Forwarded"},

@@ -36,7 +36,7 @@ func TestServices(t *testing.T) {
 				service.Status.LoadBalancer.Ingress = append(service.Status.LoadBalancer.Ingress, v1.LoadBalancerIngress{IP: ip})
 			}
 			got := Decide(Node{
-				Name: "n1", Addresses: AddressesOfNode(node), OptedIn: func(string) bool { return true },
+				Addresses: AddressesOfNode(node), OptedIn: func(string) bool { return true },
 				Pods: []*v1.Pod{pod(1, "tcp", 27017)}, Services: []*v1.Service{TrimService(service)},
 			})
 			if fmt.Sprint(got.Exceptions) != test.exceptions || got.Verdicts["1"].Reason != test.reason {

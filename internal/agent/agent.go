@@ -3,6 +3,8 @@
 //
 // One loop makes a whole plan and applies it, after any change and on a timer.
 // Writes to the API server have queues of their own, so they delay no packet.
+//
+// On a node that does not forward, a Reporter runs in the Agent's place.
 package agent
 
 import (
@@ -15,7 +17,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -36,21 +37,18 @@ const (
 	// failureLimit is how long passes may fail before the agent withdraws the node's
 	// label, and closes the gates of pods whose forwards it cannot find in the kernel.
 	failureLimit = 30 * time.Second
-	// stuckAfter is how long a pass may take before the health check fails.
-	stuckAfter = 2 * time.Minute
 
 	component = forwarding.AgentName
 )
 
 // Kernel is what the agent needs of the node. Package kernel documents the methods.
 type Kernel interface {
+	Sockets
 	Forward(forwards plan.Forwards, except ...plan.ServicePort) error
 	DeleteStaleFlows() (int, error)
 	Audit() (changed bool, err error)
 	InEffect() plan.Forwards
 	Remove() error
-	Listeners() (plan.Listeners, error)
-	Ephemeral() (portset.Set, error)
 }
 
 // Sources makes symmetric ports leave the node from their assigned numbers. Package kernel documents the method.
@@ -84,25 +82,19 @@ type Agent struct {
 	// The loop publishes these for the writers and the health checks.
 	verdicts atomic.Pointer[map[types.UID]plan.Verdict]
 	status   atomic.Pointer[nodeStatus]
-	lastPass atomic.Pointer[pass]
+	health   health
 
 	// The loop alone uses these.
 	lastSuccess    time.Time
 	listeners      plan.Listeners
-	lastInUse      *portset.Set
+	listening      listening
 	networks       *podNetworks
 	sourcesFailing bool
 }
 
-// pass is the outcome of one run through the loop.
-type pass struct {
-	ended time.Time
-	err   error
-}
-
 // New returns an agent that has not started.
 func New(options Options) *Agent {
-	a := &Agent{Options: options, caches: newCaches(options.Client, options.NodeName), wake: make(chan struct{}, 1)}
+	a := &Agent{Options: options, caches: newCaches(options.Client, options.NodeName), wake: make(chan struct{}, 1), health: health{clock: options.Clock}}
 	a.metrics = newMetrics(func() bool { status := a.status.Load(); return status == nil || !status.failing })
 	a.gateWriter, a.nodeWriter = newWriter(a.writeGate), newWriter(a.writeNode)
 	a.verdicts.Store(&map[types.UID]plan.Verdict{})
@@ -125,7 +117,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	broadcaster.StartRecordingToSink(&typedv1.EventSinkImpl{Interface: a.Client.Events("")})
 	a.events = broadcaster.NewRecorder(scheme, v1.EventSource{Component: component, Host: a.NodeName})
 
-	if err := a.caches.start(ctx, &workers, a.requestPass, a.queueNode); err != nil {
+	if err := a.watch(); err != nil {
 		return err
 	}
 	a.networks = newPodNetworks(ctx, a.Client, &workers, a.requestPass)
@@ -133,11 +125,9 @@ func (a *Agent) Run(ctx context.Context) error {
 		workers.Go(func() { w.run(ctx) })
 	}
 	// A plan made from half-filled caches would remove forwards that are in use.
-	if !a.caches.await(ctx) {
-		return nil
-	}
-	if _, err := a.caches.nodes.Get(a.NodeName); err != nil {
-		klog.FromContext(ctx).Info("No node has this name yet; if it stays so, check --node-name", "node", a.NodeName)
+	c := a.caches
+	if err := c.fill(ctx, &workers, c.nodeInformer, c.podInformer, c.namespaceInformer, c.serviceInformer); err != nil || ctx.Err() != nil {
+		return err
 	}
 
 	ticker := a.Clock.NewTicker(AuditInterval)
@@ -164,20 +154,18 @@ func (a *Agent) requestPass() {
 }
 
 func (a *Agent) runPass(logger klog.Logger, audit bool) {
-	start, previous := a.Clock.Now(), a.lastPass.Load()
+	start, previous := a.Clock.Now(), a.health.lastPass.Load()
 	wasFailing := previous != nil && previous.err != nil
 	// Only an audit can show that a failure is over.
 	err := a.sync(logger, audit || wasFailing)
 	now := a.Clock.Now()
-	a.lastPass.Store(&pass{now, err})
-	a.metrics.syncDuration.Observe(now.Sub(start).Seconds())
+	a.metrics.observePass(start, pass{now, err})
+	a.health.lastPass.Store(&pass{now, err})
 	if err == nil {
 		a.lastSuccess = now
-		a.metrics.lastSync.Set(float64(now.Unix()))
 		return
 	}
 	logger.Error(err, "Could not update the forwards")
-	a.metrics.syncErrors.Inc()
 	if !wasFailing {
 		// If the table was deleted since the last audit, a second attempt succeeds.
 		a.requestPass()
@@ -223,22 +211,17 @@ func (a *Agent) sync(logger klog.Logger, audit bool) error {
 	if !audit {
 		return nil
 	}
-	inUse := listeners.Unowned(node.Pods)
-	for _, holding := range decided.ServicesOnNode {
-		inUse = inUse.Union(portset.New(holding.Ports))
+	ports, err := a.listening.next(node, a.Kernel)
+	if err == nil {
+		a.setStatus(nodeStatus{listening: ports})
 	}
-	return a.publishPortsInUse(inUse)
+	return err
 }
 
 // snapshot gathers what a plan is made from.
 func (a *Agent) snapshot() plan.Node {
-	node := plan.Node{OptedIn: a.caches.optedIn, Listeners: a.listeners, NodePorts: a.NodePorts}
-	// Listing a cache cannot fail.
-	node.Pods, _ = a.caches.pods.List(labels.Everything())
-	node.Services, _ = a.caches.services.List(labels.Everything())
-	if object, err := a.caches.nodes.Get(a.NodeName); err == nil {
-		node.Addresses = plan.AddressesOfNode(object)
-	}
+	node := a.caches.snapshot()
+	node.Listeners, node.NodePorts = a.listeners, a.NodePorts
 	return node
 }
 
@@ -270,19 +253,4 @@ func (a *Agent) announce(logger klog.Logger, pods []*v1.Pod, verdicts map[types.
 			a.events.Event(pod, v1.EventTypeWarning, "HostPortNotForwarded", verdict.Message)
 		}
 	}
-}
-
-// alive fails if the loop is stuck. An agent that still waits for the API server is not stuck.
-func (a *Agent) alive() error {
-	if last := a.lastPass.Load(); last != nil && a.Clock.Since(last.ended) > stuckAfter {
-		return errors.New("the agent's loop is stuck")
-	}
-	return nil
-}
-
-func (a *Agent) ready() error {
-	if last := a.lastPass.Load(); last != nil {
-		return errors.Join(last.err, a.alive())
-	}
-	return errors.New("waiting for the node's pods from the API server")
 }

@@ -2,16 +2,17 @@ package agent
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	listers "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"hostports.dev/scheduler/internal/agent/plan"
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -19,6 +20,7 @@ import (
 
 // caches has the node, its pods, the namespaces that have opted in, and every Service with an address.
 type caches struct {
+	nodeName   string
 	nodes      listers.NodeLister
 	pods       listers.PodLister
 	namespaces listers.NamespaceLister
@@ -35,6 +37,7 @@ func newCaches(client typedv1.CoreV1Interface, nodeName string) *caches {
 		}), example, 0, cache.Indexers{})
 	}
 	c := &caches{
+		nodeName:          nodeName,
 		nodeInformer:      watch("nodes", &v1.Node{}, fields.OneTermEqualSelector("metadata.name", nodeName).String(), ""),
 		podInformer:       watch("pods", &v1.Pod{}, podsOn(nodeName), ""),
 		namespaceInformer: watch("namespaces", &v1.Namespace{}, "", podports.AllowForwardingLabel+"=true"),
@@ -49,23 +52,23 @@ func podsOn(nodeName string) string {
 	return fields.OneTermEqualSelector("spec.nodeName", nodeName).String()
 }
 
-// start calls changed after every event, and nodeChanged as well after those of the node.
-func (c *caches) start(ctx context.Context, workers *sync.WaitGroup, changed, nodeChanged func()) error {
-	if _, err := c.nodeInformer.AddEventHandler(onEveryEvent(nodeChanged)); err != nil {
-		return err
-	}
-	for _, informer := range []cache.SharedIndexInformer{c.nodeInformer, c.podInformer, c.namespaceInformer, c.serviceInformer} {
-		_, err := informer.AddEventHandler(onEveryEvent(changed))
-		if err := errors.Join(err, informer.SetTransform(trim)); err != nil {
+// fill runs the informers, and returns once they have listed their objects or ctx has ended.
+func (c *caches) fill(ctx context.Context, workers *sync.WaitGroup, informers ...cache.SharedIndexInformer) error {
+	var synced []cache.InformerSynced
+	for _, informer := range informers {
+		if err := informer.SetTransform(trim); err != nil {
 			return err
 		}
 		workers.Go(func() { informer.RunWithContext(ctx) })
+		synced = append(synced, informer.HasSynced)
+	}
+	if !cache.WaitForNamedCacheSyncWithContext(ctx, synced...) {
+		return nil
+	}
+	if _, err := c.nodes.Get(c.nodeName); err != nil {
+		klog.FromContext(ctx).Info("No node has this name yet; if it stays so, check --node-name", "node", c.nodeName)
 	}
 	return nil
-}
-
-func onEveryEvent(f func()) cache.ResourceEventHandler {
-	return cache.ResourceEventHandlerFuncs{AddFunc: func(any) { f() }, UpdateFunc: func(_, _ any) { f() }, DeleteFunc: func(any) { f() }}
 }
 
 // trim saves memory by dropping what the agent never reads.
@@ -79,8 +82,16 @@ func trim(object any) (any, error) {
 	return object, nil
 }
 
-func (c *caches) await(ctx context.Context) bool {
-	return cache.WaitForNamedCacheSyncWithContext(ctx, c.nodeInformer.HasSynced, c.podInformer.HasSynced, c.namespaceInformer.HasSynced, c.serviceInformer.HasSynced)
+// snapshot returns what the cluster says about the node.
+func (c *caches) snapshot() plan.Node {
+	node := plan.Node{OptedIn: c.optedIn}
+	// Listing a cache cannot fail.
+	node.Pods, _ = c.pods.List(labels.Everything())
+	node.Services, _ = c.services.List(labels.Everything())
+	if object, err := c.nodes.Get(c.nodeName); err == nil {
+		node.Addresses = plan.AddressesOfNode(object)
+	}
+	return node
 }
 
 func (c *caches) optedIn(name string) bool {

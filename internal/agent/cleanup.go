@@ -4,13 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
 	"hostports.dev/scheduler/internal/agent/plan"
-	"hostports.dev/scheduler/internal/kube/forwarding"
+	"hostports.dev/scheduler/internal/kube/serving"
 )
 
 // Cleanup undoes what an agent did: the node's label and annotations, the kernel's
@@ -22,27 +21,36 @@ func Cleanup(ctx context.Context, o Options) error {
 	if nodeErr != nil {
 		nodeErr = fmt.Errorf("removing the node's label and annotations: %w", nodeErr)
 	}
-	var sourcesErr error
-	if o.Sources != nil {
-		_, _, sourcesErr = o.Sources.Translate(plan.Translation{}, true)
-	}
-	return errors.Join(nodeErr, sourcesErr, o.Kernel.Remove(), closeGates(ctx, o))
+	return errors.Join(nodeErr, cleanKernel(o), closeGates(ctx, o.Client, o.NodeName, o.Clock.Now()))
 }
 
-func closeGates(ctx context.Context, o Options) error {
-	pods, err := o.Client.Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{FieldSelector: podsOn(o.NodeName)})
-	if err != nil {
-		return fmt.Errorf("listing the node's pods: %w", err)
+// cleanKernel uses nothing of the options but Kernel and Sources.
+func cleanKernel(o Options) (err error) {
+	if o.Sources != nil {
+		_, _, err = o.Sources.Translate(plan.Translation{}, true)
 	}
-	removed := plan.Verdict{Reason: plan.AgentRemoved, Message: "the node no longer forwards ports"}
-	var errs []error
-	for _, pod := range pods.Items {
-		if !forwarding.Needed(&pod) || !gateIsOutdated(&pod, removed) {
-			continue
+	return errors.Join(err, o.Kernel.Remove())
+}
+
+// cleanAndStay is ready from when clean has succeeded until ctx ends.
+//
+// An agent holds the address until its last pass is over, so once this has it, nothing writes the rules back.
+// If the address is taken, it fails instead of waiting, because that agent would answer this pod's readiness probe.
+func cleanAndStay(ctx context.Context, address string, clean func(context.Context) error) error {
+	var cleaned atomic.Bool
+	ready := func() error {
+		if !cleaned.Load() {
+			return errors.New("still cleaning up")
 		}
-		if err := o.setGate(ctx, &pod, removed); err != nil && !apierrors.IsNotFound(err) {
-			errs = append(errs, fmt.Errorf("closing the gate of pod %s: %w", klog.KObj(&pod), err))
-		}
+		return nil
 	}
-	return errors.Join(errs...)
+	return serving.While(ctx, address, serving.Health(func() error { return nil }, ready), func(ctx context.Context) error {
+		if err := clean(ctx); err != nil {
+			return err
+		}
+		cleaned.Store(true)
+		klog.FromContext(ctx).Info("Cleaned up")
+		<-ctx.Done()
+		return nil
+	})
 }

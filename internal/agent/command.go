@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/netip"
 	"strings"
 
@@ -20,6 +21,7 @@ import (
 type flags struct {
 	kubeconfig, nodeName, nodePortRange, listenAddress string
 	podCIDRs                                           []string
+	forward                                            bool
 }
 
 // NewCommand returns the agent's command line.
@@ -28,18 +30,17 @@ func NewCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:               "agent --node-name NAME",
 		Short:             "Forward the host ports of this node's pods",
-		Long:              "The agent forwards each port that hostport-scheduler assigned to a pod-network pod on this node.\nIt runs in the node's network namespace, with the capability NET_ADMIN.",
+		Long:              "The agent forwards each port that hostport-scheduler assigned to a pod-network pod on this node.\nIt runs in the node's network namespace, with the capability NET_ADMIN.\nWith --forward=false it needs no capability, and only reports the ports that host processes use.",
 		Version:           version.Version,
 		Args:              cobra.NoArgs,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		RunE: func(command *cobra.Command, _ []string) error {
-			options, err := f.options()
+			agent, err := f.newAgent()
 			if err != nil {
 				return err
 			}
-			klog.FromContext(command.Context()).Info("Starting", "version", version.Version, "node", options.NodeName)
-			agent := New(options)
+			klog.FromContext(command.Context()).Info("Starting", "version", version.Version, "node", f.nodeName, "forward", f.forward)
 			return serving.While(command.Context(), f.listenAddress, agent.Handler(), agent.Run)
 		},
 	}
@@ -47,6 +48,7 @@ func NewCommand() *cobra.Command {
 	set.StringVar(&f.nodeName, "node-name", "", "name of this node's Node object (required)")
 	set.StringVar(&f.kubeconfig, "kubeconfig", "", "kubeconfig file; not needed in a pod")
 	set.StringVar(&f.listenAddress, "listen-address", "127.0.0.1:9781", "where to serve /metrics, /healthz and /readyz")
+	command.Flags().BoolVar(&f.forward, "forward", true, "forward ports; if false, only report those that host processes use")
 	command.Flags().StringVar(&f.nodePortRange, "node-port-range", "30000-32767", "ports of NodePort Services, which are never forwarded")
 	command.Flags().StringSliceVar(&f.podCIDRs, "pod-cidrs", nil, "the cluster's pod networks, to which symmetric ports send unchanged; the default is the nodes' podCIDRs")
 	serving.AddVerbosity(set)
@@ -54,36 +56,72 @@ func NewCommand() *cobra.Command {
 	return command
 }
 
+// program is an Agent or a Reporter.
+type program interface {
+	Handler() http.Handler
+	Run(context.Context) error
+}
+
+func (f *flags) newAgent() (program, error) {
+	options, err := f.options()
+	if err != nil {
+		return nil, err
+	}
+	if !f.forward {
+		sockets, err := openSockets()
+		return NewReporter(options.NodeName, options.Client, sockets, options.Clock), err
+	}
+	if err := options.openKernel(); err != nil {
+		return nil, err
+	}
+	return New(options), nil
+}
+
 func newCleanupCommand(f *flags) *cobra.Command {
-	var stay bool
+	var stay, kernelOnly bool
 	command := &cobra.Command{
-		Use:   "cleanup --node-name NAME",
+		Use:   "cleanup {--node-name NAME | --kernel-only}",
 		Short: "Remove the forwards, and the node's label and annotations",
-		Long:  "Cleanup removes the agent's nftables table and the node's label and annotations, and closes the\nreadiness gates that the agent opened. Stop the agent first, or it will put them back.",
+		Long:  "Cleanup removes the agent's rules and routes and the node's label and annotations, and closes the\nreadiness gates that the agent opened. Stop the agent first, or it will put them back.",
 		Args:  cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			options, err := f.options()
-			if err != nil {
-				return err
+			clean := f.cleanNode
+			if kernelOnly {
+				clean = cleanKernelOnly
 			}
-			if err := Cleanup(command.Context(), options); err != nil {
-				return err
+			if stay {
+				return cleanAndStay(command.Context(), f.listenAddress, clean)
 			}
-			klog.FromContext(command.Context()).Info("Cleaned up", "node", options.NodeName)
-			if !stay {
-				return nil
-			}
-			fine := func() error { return nil }
-			return serving.While(command.Context(), f.listenAddress, serving.Health(fine, fine), func(ctx context.Context) error {
-				<-ctx.Done()
-				return nil
-			})
+			return clean(command.Context())
 		},
 	}
-	command.Flags().BoolVar(&stay, "stay", false, "afterwards, report ready until stopped, as a DaemonSet's pod must")
+	command.Flags().BoolVar(&stay, "stay", false, "take --listen-address first, and afterwards report ready until stopped, as a DaemonSet's pod must")
+	command.Flags().BoolVar(&kernelOnly, "kernel-only", false, "clean only the kernel, which needs no API server")
 	return command
 }
 
+func (f *flags) cleanNode(ctx context.Context) error {
+	options, err := f.options()
+	if err != nil {
+		return err
+	}
+	if err := options.openKernel(); err != nil {
+		return err
+	}
+	return Cleanup(ctx, options)
+}
+
+func cleanKernelOnly(context.Context) error {
+	var options Options
+	if err := options.openKernel(); errors.Is(err, errors.ErrUnsupported) {
+		return nil // no agent can have forwarded here
+	} else if err != nil {
+		return err
+	}
+	return cleanKernel(options)
+}
+
+// options leaves the kernel unopened.
 func (f *flags) options() (Options, error) {
 	// The kubelet reads a host name in the same way.
 	options := Options{NodeName: strings.ToLower(strings.TrimSpace(f.nodeName)), Clock: clock.RealClock{}}
@@ -106,9 +144,6 @@ func (f *flags) options() (Options, error) {
 		return options, err
 	}
 	config.QPS, config.Burst = 50, 100
-	if options.Client, err = typedv1.NewForConfig(config); err != nil {
-		return options, err
-	}
-	options.Kernel, options.Sources, err = openKernel()
+	options.Client, err = typedv1.NewForConfig(config)
 	return options, err
 }

@@ -2,7 +2,10 @@ package agent
 
 import "hostports.dev/scheduler/internal/agent/kernel"
 
-func openKernel() (Kernel, Sources, error) {
+func openSockets() (Sockets, error) { return kernel.Sockets{}, nil }
+
+func (o *Options) openKernel() error {
 	k, err := kernel.Open()
-	return k, &kernel.Sources{}, err
+	o.Kernel, o.Sources = k, &kernel.Sources{}
+	return err
 }

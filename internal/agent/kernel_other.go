@@ -4,6 +4,8 @@ package agent
 
 import "errors"
 
-func openKernel() (Kernel, Sources, error) {
-	return nil, nil, errors.New("the agent runs only on Linux")
-}
+var errNotLinux = errors.New("the agent runs only on Linux")
+
+func openSockets() (Sockets, error) { return nil, errNotLinux }
+
+func (*Options) openKernel() error { return errNotLinux }

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"net/http"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -12,20 +13,50 @@ import (
 	"hostports.dev/scheduler/internal/ports/podports"
 )
 
-type metrics struct {
-	registry                          *prometheus.Registry
-	forwardedPorts, refusedPods       *prometheus.GaugeVec
-	symmetricPorts                    prometheus.Gauge
-	syncDuration                      prometheus.Histogram
-	lastSync                          prometheus.Gauge
-	syncErrors, repairs, deletedFlows prometheus.Counter
+const prefix = "hostports_agent_"
+
+// passMetrics are those that an agent has whether or not it forwards.
+type passMetrics struct {
+	registry     *prometheus.Registry
+	syncDuration prometheus.Histogram
+	lastSync     prometheus.Gauge
+	syncErrors   prometheus.Counter
 }
 
-func newMetrics(forwarding func() bool) *metrics {
-	const prefix = "hostports_agent_"
+func newPassMetrics() *passMetrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(registry)
+	return &passMetrics{
+		registry: registry,
+		syncDuration: add.NewHistogram(prometheus.HistogramOpts{
+			Name: prefix + "sync_duration_seconds", Help: "Time that a pass took.", Buckets: prometheus.ExponentialBuckets(0.001, 2, 15),
+		}),
+		lastSync:   add.NewGauge(prometheus.GaugeOpts{Name: prefix + "last_sync_timestamp_seconds", Help: "When a pass last succeeded."}),
+		syncErrors: add.NewCounter(prometheus.CounterOpts{Name: prefix + "sync_errors_total", Help: "Passes that failed."}),
+	}
+}
+
+func (m *passMetrics) observePass(start time.Time, done pass) {
+	m.syncDuration.Observe(done.ended.Sub(start).Seconds())
+	if done.err != nil {
+		m.syncErrors.Inc()
+	} else {
+		m.lastSync.Set(float64(done.ended.Unix()))
+	}
+}
+
+// metrics are those of an agent that forwards.
+type metrics struct {
+	*passMetrics
+	forwardedPorts, refusedPods *prometheus.GaugeVec
+	symmetricPorts              prometheus.Gauge
+	repairs, deletedFlows       prometheus.Counter
+}
+
+func newMetrics(forwarding func() bool) *metrics {
+	passes := newPassMetrics()
+	add := promauto.With(passes.registry)
 	gauge := func(name, help, label string) *prometheus.GaugeVec {
 		return add.NewGaugeVec(prometheus.GaugeOpts{Name: prefix + name, Help: help}, []string{label})
 	}
@@ -41,17 +72,12 @@ func newMetrics(forwarding func() bool) *metrics {
 		return 0
 	})
 	return &metrics{
-		registry:       registry,
+		passMetrics:    passes,
 		forwardedPorts: gauge("forwarded_ports", "Host ports that are forwarded to a pod.", "protocol"),
 		symmetricPorts: add.NewGauge(prometheus.GaugeOpts{Name: prefix + "symmetric_ports", Help: "Host ports from which a pod's UDP leaves the node."}),
 		refusedPods:    gauge("refused_pods", "Pods with a port that the agent will not forward.", "reason"),
-		syncDuration: add.NewHistogram(prometheus.HistogramOpts{
-			Name: prefix + "sync_duration_seconds", Help: "Time to make a plan and apply it.", Buckets: prometheus.ExponentialBuckets(0.001, 2, 15),
-		}),
-		lastSync:     add.NewGauge(prometheus.GaugeOpts{Name: prefix + "last_sync_timestamp_seconds", Help: "When a plan was last applied in full."}),
-		syncErrors:   counter("sync_errors_total", "Plans that could not be applied."),
-		repairs:      counter("repairs_total", "Audits that found the nftables table changed by something else."),
-		deletedFlows: counter("deleted_flows_total", "Stale UDP conntrack entries that were deleted."),
+		repairs:        counter("repairs_total", "Audits that found the nftables table changed by something else."),
+		deletedFlows:   counter("deleted_flows_total", "Stale UDP conntrack entries that were deleted."),
 	}
 }
 
@@ -72,5 +98,5 @@ func (m *metrics) observe(decided plan.Plan) {
 
 // Handler serves /metrics, /healthz and /readyz.
 func (a *Agent) Handler() http.Handler {
-	return serving.Metrics(serving.Health(a.alive, a.ready), a.metrics.registry)
+	return serving.Metrics(serving.Health(a.health.alive, a.health.ready), a.metrics.registry)
 }

@@ -6,10 +6,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"hostports.dev/scheduler/internal/agent/plan"
 	"hostports.dev/scheduler/internal/kube/forwarding"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
-	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 // nodeStatus is what the Node object should say.
@@ -17,23 +15,6 @@ type nodeStatus struct {
 	// failing takes the label away, and leaves the listening annotation as it is.
 	failing   bool
 	listening string
-}
-
-// publishPortsInUse takes the ports that are in use by something other than a pod, and
-// publishes those that the previous audit found as well. A single audit can catch a
-// pod's socket just before the pod is in the cache, or just after it has left it.
-func (a *Agent) publishPortsInUse(inUse portset.Set) error {
-	ephemeral, err := a.Kernel.Ephemeral()
-	if err != nil {
-		return err
-	}
-	steady := inUse.Subtract(ephemeral)
-	if a.lastInUse != nil {
-		steady = steady.Intersect(*a.lastInUse)
-	}
-	a.lastInUse = &inUse
-	a.setStatus(nodeStatus{listening: plan.Annotation(steady)})
-	return nil
 }
 
 func (a *Agent) setStatus(status nodeStatus) {
@@ -59,7 +40,7 @@ func (a *Agent) writeNode(ctx context.Context, name cache.ObjectName) error {
 		return nil
 	}
 	// An agent that is stuck must not pass for one that works.
-	if err := a.alive(); err != nil {
+	if err := a.health.alive(); err != nil {
 		return err
 	}
 	return want.patch().Send(ctx, a.Client, node.Name)

@@ -171,7 +171,7 @@ func TestForwardYieldsToALaterListener(t *testing.T) {
 
 func TestPodChurnLeavesTheNodeAlone(t *testing.T) {
 	r := newRig(t)
-	r.listen("22,40000")
+	r.listen("22")
 	r.start()
 	r.stateIs(forwarding.Running)
 	before := r.nodeSays("true", "22")

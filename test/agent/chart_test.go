@@ -2,12 +2,17 @@ package agent
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
@@ -15,19 +20,64 @@ import (
 	"hostports.dev/scheduler/test/testenv"
 )
 
-func TestDaemonSetHasNetAdminAlone(t *testing.T) {
-	daemonSet, err := cluster.Client.AppsV1().DaemonSets(testenv.ChartNamespace).Get(t.Context(), forwarding.AgentName, metav1.GetOptions{})
+func rendered(t *testing.T, values, kind string) *unstructured.Unstructured {
+	t.Helper()
+	objects, err := render(values)
 	testenv.Must(t, err)
-	pod := daemonSet.Spec.Template.Spec
-	if diff := cmp.Diff(&v1.SecurityContext{
-		Capabilities:             &v1.Capabilities{Add: []v1.Capability{"NET_ADMIN"}, Drop: []v1.Capability{"ALL"}},
-		AllowPrivilegeEscalation: new(false),
-		ReadOnlyRootFilesystem:   new(true),
-	}, pod.Containers[0].SecurityContext); diff != "" {
-		t.Error(diff)
+	return objects[slices.IndexFunc(objects, func(o *unstructured.Unstructured) bool { return o.GetKind() == kind })]
+}
+
+func TestDaemonSetHasOnlyWhatItsModeNeeds(t *testing.T) {
+	netAdmin := []v1.Capability{"NET_ADMIN"}
+	for values, want := range map[string]struct {
+		firstArgument string
+		capabilities  []v1.Capability
+	}{
+		"":                   {"--forward=false", nil},
+		"agent.enabled=true": {"--node-port-range=30000-32767", netAdmin},
+		"agent.enabled=true,agent.reportListeners=false": {"--node-port-range=30000-32767", netAdmin},
+		"agent.enabled=true,agent.cleanup=true":          {"cleanup", netAdmin},
+		"agent.cleanup=true":                             {"cleanup", netAdmin},
+	} {
+		t.Run(values, func(t *testing.T) {
+			var daemonSet appsv1.DaemonSet
+			testenv.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(rendered(t, values, "DaemonSet").Object, &daemonSet))
+			pod := daemonSet.Spec.Template.Spec
+			user := &v1.PodSecurityContext{RunAsNonRoot: new(true), SeccompProfile: &v1.SeccompProfile{Type: v1.SeccompProfileTypeRuntimeDefault}}
+			if want.capabilities != nil {
+				user.RunAsNonRoot, user.RunAsUser = nil, new(int64(0))
+			}
+			if diff := cmp.Diff(want.firstArgument, pod.Containers[0].Args[0]) + cmp.Diff(user, pod.SecurityContext) + cmp.Diff(&v1.SecurityContext{
+				Capabilities:             &v1.Capabilities{Add: want.capabilities, Drop: []v1.Capability{"ALL"}},
+				AllowPrivilegeEscalation: new(false),
+				ReadOnlyRootFilesystem:   new(true),
+			}, pod.Containers[0].SecurityContext); diff != "" {
+				t.Error(diff)
+			}
+			if pod.HostPID || pod.HostIPC || len(pod.Volumes) > 0 {
+				t.Errorf("the agent has more of the host than its network: %+v", pod)
+			}
+		})
 	}
-	if pod.HostPID || pod.HostIPC || len(pod.Volumes) > 0 {
-		t.Errorf("the agent has more of the host than its network: %+v", pod)
+}
+
+func TestAgentCanBeLeftOut(t *testing.T) {
+	objects, err := testenv.RenderChart("--set=agent.reportListeners=false")
+	testenv.Must(t, err)
+	for _, o := range objects {
+		if o.GetName() == forwarding.AgentName || o.GetName() == "agent.hostports.dev" {
+			t.Errorf("there is a %s %s", o.GetKind(), o.GetName())
+		}
+	}
+}
+
+func TestServerAddsNothingToThePolicy(t *testing.T) {
+	var want admissionv1.ValidatingAdmissionPolicy
+	testenv.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(rendered(t, "agent.enabled=true", "ValidatingAdmissionPolicy").Object, &want))
+	got, err := cluster.Client.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), want.Name, metav1.GetOptions{})
+	testenv.Must(t, err)
+	if diff := cmp.Diff(want.Spec, got.Spec); diff != "" {
+		t.Error(diff)
 	}
 }
 

@@ -39,7 +39,7 @@ func render(values string) ([]*unstructured.Unstructured, error) {
 	return testenv.RenderChart("--set="+values, "--show-only=templates/agent.yaml", "--show-only=templates/agent-rbac.yaml", "--show-only=templates/agent-policy.yaml")
 }
 
-// cluster has the chart's role and policy for the agent, which every agent here runs under.
+// cluster has the chart's role and policy for a forwarding agent, except during a test that calls reportOnly.
 var cluster *testenv.Cluster
 
 func TestMain(m *testing.M) {
@@ -111,6 +111,12 @@ func (k *fakeKernel) Remove() error                      { return k.Forward(nil)
 func (k *fakeKernel) DeleteStaleFlows() (int, error)     { return 0, nil }
 func (k *fakeKernel) Listeners() (plan.Listeners, error) { return k.get().listeners, nil }
 
+// program is an Agent or a Reporter.
+type program interface {
+	Handler() http.Handler
+	Run(context.Context) error
+}
+
 // rig is a node with an agent's credentials, and a namespace that has opted in.
 type rig struct {
 	*testing.T
@@ -118,7 +124,7 @@ type rig struct {
 	kernel    *fakeKernel
 	clock     *clocktesting.FakeClock
 	namespace string
-	agent     *agent.Agent
+	agent     program
 }
 
 func newRig(t *testing.T) *rig {
@@ -146,16 +152,21 @@ func agentClient(t *testing.T, boundTo *authenticationv1.BoundObjectReference) t
 
 // start returns once a new agent has made its first pass.
 func (r *rig) start() (stop func()) {
-	r.agent = agent.New(r.Options)
+	stop = r.launch(agent.New(r.Options))
+	r.serves("/readyz", http.StatusOK, "ok")
+	return stop
+}
+
+func (r *rig) launch(p program) (stop func()) {
+	r.agent = p
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() { done <- r.agent.Run(ctx) }()
+	go func() { done <- p.Run(ctx) }()
 	stop = sync.OnceFunc(func() {
 		cancel()
 		testenv.Must(r, <-done)
 	})
 	r.Cleanup(stop)
-	r.serves("/readyz", http.StatusOK, "ok")
 	return stop
 }
 

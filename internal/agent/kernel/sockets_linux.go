@@ -16,10 +16,13 @@ import (
 	"hostports.dev/scheduler/internal/ports/portset"
 )
 
+// Sockets reads which ports the node's own processes use. It needs no capability.
+type Sockets struct{}
+
 // Listeners returns the ports of listening TCP and SCTP sockets and of
 // unconnected UDP sockets. The families are merged, because a wildcard IPv6
 // socket also serves IPv4.
-func (*Kernel) Listeners() (plan.Listeners, error) {
+func (Sockets) Listeners() (plan.Listeners, error) {
 	var listeners plan.Listeners
 	for i, protocol := range protocolNumbers {
 		var ports []portset.Range
@@ -62,7 +65,7 @@ func listeningPorts(family, protocol uint8) ([]portset.Range, error) {
 }
 
 // Ephemeral returns the ports that the kernel picks for outgoing traffic.
-func (*Kernel) Ephemeral() (portset.Set, error) {
+func (Sockets) Ephemeral() (portset.Set, error) {
 	bounds, err := readPorts("/proc/sys/net/ipv4/ip_local_port_range")
 	if err != nil {
 		return portset.Set{}, err

@@ -12,6 +12,7 @@ import (
 
 // Kernel is the agent's view of the node. It is not safe for concurrent use.
 type Kernel struct {
+	Sockets
 	// have is what the table holds, if known is set.
 	have  contents
 	known bool
@@ -21,9 +22,14 @@ type Kernel struct {
 }
 
 // Open checks that the process may use nftables. It changes nothing.
+// On a kernel without nftables, the error is errors.ErrUnsupported.
 func Open() (*Kernel, error) {
-	if _, err := readRuleset(); err != nil {
-		return nil, fmt.Errorf("the agent needs a kernel with nftables, and the capability NET_ADMIN: %w", err)
+	_, err := readRuleset()
+	// These are the answers of a kernel without netfilter's netlink interface, and of one without nftables.
+	if errors.Is(err, unix.EPROTONOSUPPORT) || errors.Is(err, unix.EINVAL) {
+		return nil, fmt.Errorf("the agent needs a kernel with nftables (%w): %w", errors.ErrUnsupported, err)
+	} else if err != nil {
+		return nil, fmt.Errorf("the agent needs the capability NET_ADMIN: %w", err)
 	}
 	return &Kernel{stale: newStaleFlows()}, nil
 }
@@ -124,6 +130,10 @@ func (k *Kernel) InEffect() plan.Forwards {
 
 // Remove deletes the table and the UDP flows that it had translated.
 func (k *Kernel) Remove() error {
+	// An audit would make the table, and so turn on NAT on a node that has never forwarded.
+	if found, err := readRuleset(); err != nil || len(found) == 0 {
+		return err
+	}
 	if _, err := k.Audit(); err != nil {
 		return err
 	}

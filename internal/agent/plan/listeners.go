@@ -11,9 +11,25 @@ import (
 // namespace, on any address. The index is that of podports.Protocols.Has.
 type Listeners [podports.NumProtocols]portset.Set
 
-// Unowned returns the ports, in any protocol, whose sockets belong to no pod. A socket
+// PortsInUse returns the ports, in any protocol, that host processes and Services use on the node.
+// UDP sockets on ephemeral ports are left out, because a client's socket there looks like a server's.
+func (n Node) PortsInUse(ephemeral portset.Set) portset.Set {
+	listeners := n.Listeners
+	for i := range listeners {
+		if podports.UDP.Has(i) {
+			listeners[i] = listeners[i].Subtract(ephemeral)
+		}
+	}
+	inUse := listeners.unowned(n.Pods)
+	for _, holding := range n.servicesOnNode() {
+		inUse = inUse.Union(portset.New(holding.Ports))
+	}
+	return inUse
+}
+
+// unowned returns the ports, in any protocol, whose sockets belong to no pod. A socket
 // on a forwarded port is not its pod's, because that pod has its own network namespace.
-func (l Listeners) Unowned(pods []*v1.Pod) portset.Set {
+func (l Listeners) unowned(pods []*v1.Pod) portset.Set {
 	var held [podports.NumProtocols][]portset.Range
 	for _, pod := range pods {
 		if podports.Finished(pod) {

@@ -46,8 +46,6 @@ type Plan struct {
 	Symmetric Translation
 	// Exceptions are where a forwarded port belongs to a Service, and must be left alone.
 	Exceptions []ServicePort
-	// ServicesOnNode are the ports that Services use on the node's own addresses.
-	ServicesOnNode []podports.Holding
 	// Verdicts has every pod that has not finished.
 	Verdicts map[types.UID]Verdict
 }
@@ -55,7 +53,7 @@ type Plan struct {
 // Decide makes the plan. It depends on nothing that an earlier run of the agent
 // remembered, so a restart changes no forward.
 func Decide(node Node) Plan {
-	d := &decision{Node: node, Plan: Plan{Verdicts: map[types.UID]Verdict{}}}
+	d := &decision{Node: node, Plan: Plan{Verdicts: map[types.UID]Verdict{}}, usedByServices: node.servicesOnNode()}
 	for i, ports := range node.Listeners {
 		for _, r := range ports.Ranges() {
 			d.take(podports.Holding{Ports: r, Protocols: 1 << i}, byHost)
@@ -64,7 +62,7 @@ func Decide(node Node) Plan {
 	for _, r := range node.NodePorts.Ranges() {
 		d.take(podports.Holding{Ports: r, Protocols: podports.AllProtocols}, byNodePortRange)
 	}
-	d.noteServices()
+	d.takeNodePorts()
 	for _, pod := range slices.SortedFunc(slices.Values(node.Pods), olderFirst) {
 		if !podports.Finished(pod) {
 			d.Verdicts[pod.UID] = d.admit(pod)
@@ -101,6 +99,8 @@ type decision struct {
 	Node
 	Plan
 	holders [podports.NumProtocols][portset.MaxPort + 1]holder
+	// usedByServices are the ports that Services use on the node's own addresses.
+	usedByServices []podports.Holding
 }
 
 func (d *decision) take(holding podports.Holding, by holder) {
@@ -158,8 +158,8 @@ func (d *decision) admit(pod *v1.Pod) Verdict {
 // sharedWithService returns a refusal if clients who send to the node's address would
 // reach a Service instead. The port is still forwarded on the node's other addresses.
 func (d *decision) sharedWithService(assigned podports.Assigned) Verdict {
-	if i := slices.IndexFunc(d.ServicesOnNode, assigned.Holding().Overlaps); i >= 0 {
-		return Verdict{ServiceUsesPort, fmt.Sprintf("host port %s is not forwarded on one of the node's addresses: a Service uses it there", d.ServicesOnNode[i])}
+	if i := slices.IndexFunc(d.usedByServices, assigned.Holding().Overlaps); i >= 0 {
+		return Verdict{ServiceUsesPort, fmt.Sprintf("host port %s is not forwarded on one of the node's addresses: a Service uses it there", d.usedByServices[i])}
 	}
 	return Verdict{}
 }

@@ -156,15 +156,15 @@ func TestRefusalNamesThePort(t *testing.T) {
 	}
 }
 
-func TestUnowned(t *testing.T) {
-	listeners := Listeners{portset.MustParse("22,80-84"), portset.MustParse("53,80")}
-	got := listeners.Unowned([]*v1.Pod{
+func TestPortsInUse(t *testing.T) {
+	listeners := Listeners{portset.MustParse("22,80-84,40000"), portset.MustParse("53,80,40001")}
+	got := Node{Listeners: listeners, Pods: []*v1.Pod{
 		pod(1, "tcp,count=2", 80, onHost), // 80/UDP is somebody else's
 		pod(2, "", 0, onHost, static(82)),
 		pod(3, "tcp", 83, onHost, finished),
 		pod(4, "tcp", 84), // its own socket is not on the host
-	})
-	if want := "22,53,80,83-84"; got.String() != want {
+	}}.PortsInUse(portset.MustParse("32768-60999"))
+	if want := "22,53,80,83-84,40000"; got.String() != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }

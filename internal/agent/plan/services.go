@@ -64,28 +64,35 @@ func AddressesOfNode(node *v1.Node) []netip.Addr {
 	return slices.Collect(parseAddresses(texts))
 }
 
-// noteServices records the ports that Services use on the node's own addresses.
-func (d *decision) noteServices() {
+// takeNodePorts matters only if Node.NodePorts is set wrongly, since that range has every node port.
+func (d *decision) takeNodePorts() {
 	for _, service := range d.Services {
-		onNode := false
-		for address := range externalAddresses(service) {
-			onNode = onNode || slices.Contains(d.Addresses, address)
-		}
 		for _, port := range service.Spec.Ports {
-			protocol := podports.ProtocolOf(port.Protocol)
-			// This one is outside d.NodePorts only if that setting is wrong.
 			if port.NodePort != 0 {
-				d.take(podports.Holding{Ports: portset.Span(int(port.NodePort), 1), Protocols: protocol}, byNodePort)
+				d.take(holdingOf(port.Protocol, port.NodePort), byNodePort)
 			}
-			if onNode {
-				d.ServicesOnNode = append(d.ServicesOnNode, podports.Holding{Ports: portset.Span(int(port.Port), 1), Protocols: protocol})
+		}
+	}
+}
+
+// servicesOnNode returns the ports that Services use on the node's own addresses.
+func (n Node) servicesOnNode() (held []podports.Holding) {
+	for _, service := range n.Services {
+		if slices.ContainsFunc(slices.Collect(externalAddresses(service)), func(address netip.Addr) bool { return slices.Contains(n.Addresses, address) }) {
+			for _, port := range service.Spec.Ports {
+				held = append(held, holdingOf(port.Protocol, port.Port))
 			}
 		}
 	}
 	// A refusal names the first, and must not change with the order of the Services.
-	slices.SortFunc(d.ServicesOnNode, func(a, b podports.Holding) int {
+	slices.SortFunc(held, func(a, b podports.Holding) int {
 		return cmp.Or(cmp.Compare(a.Ports.First, b.Ports.First), cmp.Compare(a.Protocols, b.Protocols))
 	})
+	return held
+}
+
+func holdingOf(protocol v1.Protocol, port int32) podports.Holding {
+	return podports.Holding{Ports: portset.Span(int(port), 1), Protocols: podports.ProtocolOf(protocol)}
 }
 
 // exceptions returns every address of every Service that has a forwarded port. It does

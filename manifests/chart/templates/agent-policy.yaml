@@ -1,4 +1,4 @@
-{{- if .Values.agent.enabled }}
+{{- if or .Values.agent.enabled .Values.agent.reportListeners }}
 # Confines each agent to its own keys, on its own node and that node's pods.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -8,8 +8,12 @@ metadata:
 spec:
   failurePolicy: Fail
   matchConstraints:
+    # The defaults are written out, or Argo CD would show a difference for ever.
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [events, nodes, pods/status]}
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [events, nodes, pods/status], scope: "*"}
   matchConditions:
   - name: from-an-agent
     expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:hostport-agent'
@@ -44,6 +48,19 @@ spec:
       dyn(oldObject).status.?conditions.orValue([]).filter(c, c.type != 'hostports.dev/forwarded')
     message: an agent may change only the condition hostports.dev/forwarded
     reason: Forbidden
+  {{- if not .Values.agent.enabled }}
+  - expression: >-
+      variables.kind != 'Node' ||
+      object.metadata.?labels[?'hostports.dev/forwarding'] in [optional.none(), oldObject.metadata.?labels[?'hostports.dev/forwarding']] &&
+      object.metadata.?annotations[?'hostports.dev/agent'] in [optional.none(), oldObject.metadata.?annotations[?'hostports.dev/agent']]
+    message: while agent.enabled is off, an agent may only remove the label hostports.dev/forwarding and the annotation hostports.dev/agent
+    reason: Forbidden
+  - expression: >-
+      variables.kind != 'Pod' ||
+      dyn(object).status.?conditions.orValue([]).all(c, c.type != 'hostports.dev/forwarded' || c.status == 'False')
+    message: while agent.enabled is off, an agent may only close a gate
+    reason: Forbidden
+  {{- end }}
 ---
 {{ include "hostports.denyBinding" (list . "agent.hostports.dev") }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- if .Values.agent.enabled }}
+{{- if or .Values.agent.enabled .Values.agent.reportListeners }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -13,9 +13,13 @@ metadata:
   name: hostport-agent
   labels: {{- include "hostports.labels" . | nindent 4 }}
 rules:
-- {apiGroups: [""], resources: [namespaces, nodes, pods, services], verbs: [list, watch]}
+- {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
+# An agent that does not forward needs pods/status to close the gates that an earlier one opened.
 - {apiGroups: [""], resources: [nodes, pods/status], verbs: [patch]}
+{{- if .Values.agent.enabled }}
+- {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,5 +1,6 @@
-{{- if .Values.agent.enabled }}
+{{- if or .Values.agent.enabled .Values.agent.reportListeners }}
 {{- $agent := .Values.agent }}
+{{- $changesKernel := or $agent.enabled $agent.cleanup }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -27,8 +28,12 @@ spec:
       imagePullSecrets: {{- toYaml . | nindent 6 }}
       {{- end }}
       securityContext:
+        {{- if $changesKernel }}
         # Kubernetes gives added capabilities to no other user.
         runAsUser: 0
+        {{- else }}
+        runAsNonRoot: true
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: agent
@@ -38,6 +43,8 @@ spec:
         {{- if $agent.cleanup }}
         - cleanup
         - --stay
+        {{- else if not $agent.enabled }}
+        - --forward=false
         {{- else }}
         - {{ printf "--node-port-range=%v" .Values.nodePortRange | quote }}
         {{- with $agent.podCIDRs }}
@@ -70,7 +77,11 @@ spec:
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL], add: [NET_ADMIN]}
+          capabilities:
+            drop: [ALL]
+            {{- if $changesKernel }}
+            add: [NET_ADMIN]
+            {{- end }}
       {{- with $agent.nodeSelector }}
       nodeSelector: {{- toYaml . | nindent 8 }}
       {{- end }}

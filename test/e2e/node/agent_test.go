@@ -4,8 +4,13 @@ package node
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"net"
+	"net/http"
 	"net/netip"
+	"os"
 	"path/filepath"
 	"testing"
 	"time"
@@ -13,10 +18,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"hostports.dev/scheduler/internal/kube/forwarding"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/e2e/echo"
 	"hostports.dev/scheduler/test/testenv"
@@ -104,4 +112,60 @@ func TestProgram(t *testing.T) {
 		return nil
 	})
 	expect(t, "game", stream[1])
+}
+
+// TestReporter runs the agent as the chart's default values do: as another user than root, with no capability.
+func TestReporter(t *testing.T) {
+	newNode(t)
+	cluster, _ := newCluster(t)
+	(*peer)(nil).serve(t, 17000)
+	udp, err := net.ListenPacket("udp6", "[::1]:17001")
+	testenv.Must(t, err)
+	defer func() { _ = udp.Close() }()
+
+	// The other user may be unable to reach the work tree and the cluster's directory.
+	public, err := os.MkdirTemp("", "reporter")
+	testenv.Must(t, err)
+	defer func() { testenv.Must(t, os.RemoveAll(public)) }()
+	config, err := clientcmd.LoadFromFile(cluster.Kubeconfig)
+	testenv.Must(t, err)
+	testenv.Must(t, errors.Join(clientcmdapi.FlattenConfig(config), clientcmd.WriteToFile(*config, filepath.Join(public, "kubeconfig"))))
+	run(t, "", "cp", testenv.Program(t, "agent")[0], public)
+	run(t, "", "chown", "-R", "65532", public)
+
+	before := transactions(t)
+	program := controlplane.Command{"setpriv", "--reuid=65532", "--regid=65532", "--clear-groups", "--bounding-set=-all", "--no-new-privs", filepath.Join(public, "agent")}
+	agent, err := program.Start(filepath.Join(t.TempDir(), "agent.log"), "--forward=false", "--kubeconfig="+filepath.Join(public, "kubeconfig"), "--node-name=node")
+	testenv.Must(t, err)
+	defer agent.Stop()
+	awaitReady(t, agent)
+	node, err := cluster.Client.CoreV1().Nodes().Get(t.Context(), "node", metav1.GetOptions{})
+	testenv.Must(t, err)
+	if got := nodeconfig.New(node); got.Forwarding || !got.Listening.Set.Contains(portset.Span(17000, 2)) || transactions(t) != before {
+		t.Errorf("the node has the labels %v and the annotations %v, and the ruleset is\n%s", node.Labels, node.Annotations, nft(t, "list ruleset"))
+	}
+}
+
+func awaitReady(t *testing.T, agent *controlplane.Process) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		if agent.Exited() {
+			t.Fatal(agent.LogTail())
+		}
+		_, err := get("/readyz")
+		return err
+	})
+}
+
+// get asks an agent at its default address.
+func get(path string) (string, error) {
+	response, err := http.Get("http://127.0.0.1:9781" + path)
+	if err != nil {
+		return "", err
+	}
+	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", path, response.Status, body)
+	}
+	return string(body), errors.Join(err, response.Body.Close())
 }

@@ -45,6 +45,7 @@ const (
 type Kernel interface {
 	Sockets
 	Forward(forwards plan.Forwards, except ...plan.ServicePort) error
+	Guard(plan.Sandboxes) (unguarded int, err error)
 	DeleteStaleFlows() (int, error)
 	Audit() (changed bool, err error)
 	InEffect() plan.Forwards
@@ -77,6 +78,7 @@ type Agent struct {
 	events  record.EventRecorder
 
 	wake                   chan struct{}
+	changedServices        changedServices
 	gateWriter, nodeWriter *writer
 
 	// The loop publishes these for the writers and the health checks.
@@ -85,17 +87,21 @@ type Agent struct {
 	health   health
 
 	// The loop alone uses these.
-	lastSuccess    time.Time
-	listeners      plan.Listeners
-	listening      listening
-	networks       *podNetworks
-	sourcesFailing bool
+	lastSuccess  time.Time
+	listeners    plan.Listeners
+	listening    listening
+	networks     *podNetworks
+	sourcesState plan.SourcesState
+	// serviceMatters is nil until there is a plan.
+	serviceMatters  func(*v1.Service) bool
+	nextServicePass time.Time
 }
 
 // New returns an agent that has not started.
 func New(options Options) *Agent {
 	a := &Agent{Options: options, caches: newCaches(options.Client, options.NodeName), wake: make(chan struct{}, 1), health: health{clock: options.Clock}}
 	a.metrics = newMetrics(func() bool { status := a.status.Load(); return status == nil || !status.failing })
+	a.changedServices.wake = make(chan struct{}, 1)
 	a.gateWriter, a.nodeWriter = newWriter(a.writeGate), newWriter(a.writeNode)
 	a.verdicts.Store(&map[types.UID]plan.Verdict{})
 	return a
@@ -133,25 +139,41 @@ func (a *Agent) Run(ctx context.Context) error {
 	ticker := a.Clock.NewTicker(AuditInterval)
 	defer ticker.Stop()
 	a.lastSuccess = a.Clock.Now()
-	for audit := true; ; {
+	for audit := true; ctx.Err() == nil; audit = a.wait(ctx, ticker) {
 		a.runPass(klog.FromContext(ctx), audit)
+	}
+	return nil
+}
+
+// wait returns when the next pass is due, and says whether that is an audit.
+func (a *Agent) wait(ctx context.Context, audits clock.Ticker) (audit bool) {
+	services := a.changedServices.wake
+	var rested <-chan time.Time
+	if rest := a.nextServicePass.Sub(a.Clock.Now()); rest > 0 {
+		timer := a.Clock.NewTimer(rest)
+		defer timer.Stop()
+		services, rested = nil, timer.C()
+	}
+	for {
 		select {
 		case <-ctx.Done():
-			return nil
+			return false
+		case <-audits.C():
+			return true
 		case <-a.wake:
-			audit = false
-		case <-ticker.C():
-			audit = true
+			return false
+		case <-rested:
+			services = a.changedServices.wake
+		case <-services:
+			if changed := a.changedServices.take(); a.serviceMatters != nil && slices.ContainsFunc(changed, a.serviceMatters) {
+				a.nextServicePass = a.Clock.Now().Add(ServicePeriod)
+				return false
+			}
 		}
 	}
 }
 
-func (a *Agent) requestPass() {
-	select {
-	case a.wake <- struct{}{}:
-	default:
-	}
-}
+func (a *Agent) requestPass() { signal(a.wake) }
 
 func (a *Agent) runPass(logger klog.Logger, audit bool) {
 	start, previous := a.Clock.Now(), a.health.lastPass.Load()
@@ -193,17 +215,21 @@ func (a *Agent) sync(logger klog.Logger, audit bool) error {
 	a.listeners = listeners
 	node := a.snapshot()
 	decided := plan.Decide(node)
+	a.serviceMatters = node.ServicesThatMatter(decided)
 	if err := a.Kernel.Forward(decided.Forwards, decided.Exceptions...); err != nil {
 		return err
 	}
+	unguarded, guardErr := a.Kernel.Guard(decided.Sandboxes)
+	a.metrics.unguarded.Set(float64(unguarded))
 	// While a symmetric port's rule stands, its pod's next packet would bring a deleted flow back.
 	sourcesErr := a.translateSources(logger, decided.Symmetric, audit)
 	deleted, err := a.Kernel.DeleteStaleFlows()
 	a.metrics.deletedFlows.Add(float64(deleted))
-	if err := errors.Join(sourcesErr, err); err != nil {
+	if err := errors.Join(guardErr, sourcesErr, err); err != nil {
 		return err
 	}
-	if node.SourcesFailing = a.sourcesFailing; node.SourcesFailing {
+	if a.sourcesState != plan.SourcesWorking {
+		node.Sources = a.sourcesState
 		decided = plan.Decide(node)
 	}
 	a.metrics.observe(decided)
@@ -230,7 +256,7 @@ func (a *Agent) snapshot() plan.Node {
 func (a *Agent) admitFailure(logger klog.Logger) {
 	a.setStatus(nodeStatus{failing: true})
 	node, inEffect := a.snapshot(), a.Kernel.InEffect()
-	node.InEffect, node.SourcesFailing = inEffect.Covers, a.sourcesFailing
+	node.InEffect, node.Sources = inEffect.Covers, a.sourcesState
 	verdicts := plan.Decide(node).Verdicts
 	a.metrics.observe(plan.Plan{Forwards: inEffect, Verdicts: verdicts})
 	a.announce(logger, node.Pods, verdicts)

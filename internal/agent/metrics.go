@@ -50,7 +50,7 @@ func (m *passMetrics) observePass(start time.Time, done pass) {
 type metrics struct {
 	*passMetrics
 	forwardedPorts, refusedPods *prometheus.GaugeVec
-	symmetricPorts              prometheus.Gauge
+	symmetricPorts, unguarded   prometheus.Gauge
 	repairs, deletedFlows       prometheus.Counter
 }
 
@@ -75,6 +75,7 @@ func newMetrics(forwarding func() bool) *metrics {
 		passMetrics:    passes,
 		forwardedPorts: gauge("forwarded_ports", "Host ports that are forwarded to a pod.", "protocol"),
 		symmetricPorts: add.NewGauge(prometheus.GaugeOpts{Name: prefix + "symmetric_ports", Help: "Host ports from which a pod's UDP leaves the node."}),
+		unguarded:      add.NewGauge(prometheus.GaugeOpts{Name: prefix + "unguarded_addresses", Help: "Pod addresses whose forwards would outlast the pod if no agent ran."}),
 		refusedPods:    gauge("refused_pods", "Pods with a port that the agent will not forward.", "reason"),
 		repairs:        counter("repairs_total", "Audits that found the nftables table changed by something else."),
 		deletedFlows:   counter("deleted_flows_total", "Stale UDP conntrack entries that were deleted."),

@@ -12,6 +12,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	typedv1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"hostports.dev/scheduler/internal/agent"
 	"hostports.dev/scheduler/internal/agent/plan"
@@ -127,8 +129,93 @@ func TestServicesKeepTheirAddresses(t *testing.T) {
 
 	r.deleteService(onNode)
 	r.deleteService(balanced)
+	await(t, "exceptions", 0, func() int {
+		r.clock.Step(agent.ServicePeriod)
+		return len(r.kernel.get().exceptions)
+	})
 	r.gateIs(pod, "True Forwarded")
-	await(t, "exceptions", 0, func() int { return len(r.kernel.get().exceptions) })
+}
+
+func TestServicesCauseFewPasses(t *testing.T) {
+	r := newRig(t)
+	// Without a gate to write, and with the node written already, only Services can wake the agent.
+	pod := testenv.Pod(r.namespace, "database", "game: 80/tcp")
+	pod.Spec.HostNetwork = false
+	r.setStatus(cluster.BindWithPorts(t, cluster.Create(t, pod), r.NodeName, 27017), `{"podIPs": [{"ip": "10.0.0.1"}], "podIP": "10.0.0.1"}`)
+	r.patchNode(forwarding.NodePatch{Labels: map[string]string{nodeconfig.ForwardingLabel: "true"}, Annotations: map[string]string{forwarding.AgentKey: string(forwarding.Running)}})
+	r.start()
+	exceptionsAre := func(count int) {
+		t.Helper()
+		await(t, "exceptions", count, func() int { return len(r.kernel.get().exceptions) })
+	}
+
+	for range 20 {
+		r.addService(80)
+	}
+	r.addService(27017)
+	exceptionsAre(1)
+	await(t, "the timer and the ticker", 2, r.clock.Waiters)
+	for range 20 {
+		r.addService(27017)
+	}
+	exceptionsAre(1)
+	await(t, "exceptions", 21, func() int {
+		r.clock.Step(agent.ServicePeriod)
+		return len(r.kernel.get().exceptions)
+	})
+	// The first list of each cache can cause a pass too.
+	if passes := r.kernel.get().passes; passes > 8 {
+		t.Errorf("41 Services caused %d passes", passes)
+	}
+}
+
+// recordingSources keeps the pod networks of each call.
+type recordingSources chan []netip.Prefix
+
+func (s recordingSources) Translate(want plan.Translation, _ bool) (repaired bool, deletedFlows int, err error) {
+	s <- want.PodNetworks
+	return false, 0, nil
+}
+
+func TestSymmetricRulesWaitForTheNodes(t *testing.T) {
+	r := newRig(t)
+	_, err := cluster.Client.CoreV1().Nodes().Patch(t.Context(), r.NodeName, types.MergePatchType, []byte(`{"spec": {"podCIDRs": ["10.0.0.0/24", "fd00::/64"], "podCIDR": "10.0.0.0/24"}}`), metav1.PatchOptions{})
+	testenv.Must(t, err)
+	working, waiting := r.runWith("working", "5060/udp,symmetric", 20000), r.runWith("waiting", "5060/udp,symmetric", 20001)
+	testenv.Must(t, forwarding.SetGate(t.Context(), r.Client, working, v1.ConditionTrue, "Earlier", "", r.clock.Now()))
+	calls, release := make(recordingSources, 100), make(chan struct{})
+	config := rest.CopyConfig(cluster.Config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return slowNodeList{next, release} })
+	r.Sources, r.Client = calls, typedv1.NewForConfigOrDie(config)
+
+	r.start()
+	r.gateIs(r.run("game", 20002), "True Forwarded")
+	r.gateIs(working, "True Earlier")
+	r.gateIs(waiting, "")
+	if len(calls) > 0 {
+		t.Fatalf("before the nodes were listed, the rules were written for %v", <-calls)
+	}
+	close(release)
+	r.gateIs(waiting, "True Forwarded")
+	if got, want := fmt.Sprint(<-calls), "[10.0.0.0/24 fd00::/64]"; got != want {
+		t.Errorf("the pod networks are %s, want %s", got, want)
+	}
+}
+
+// slowNodeList holds back each request for all nodes until it is released.
+type slowNodeList struct {
+	next    http.RoundTripper
+	release <-chan struct{}
+}
+
+func (s slowNodeList) RoundTrip(request *http.Request) (*http.Response, error) {
+	if request.URL.Path == "/api/v1/nodes" && request.URL.Query().Get("fieldSelector") == "" {
+		select {
+		case <-s.release:
+		case <-request.Context().Done():
+		}
+	}
+	return s.next.RoundTrip(request)
 }
 
 func TestNamespaceOptsOut(t *testing.T) {

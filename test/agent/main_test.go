@@ -72,6 +72,7 @@ type kernelState struct {
 	err        error
 	// audits counts the audits that have reached their end.
 	audits int
+	passes int
 	// fewest is the size of the smallest plan since it was last set.
 	fewest int
 }
@@ -104,6 +105,11 @@ func (k *fakeKernel) Audit() (changed bool, _ error) {
 func (k *fakeKernel) Ephemeral() (portset.Set, error) {
 	k.set(func(s *kernelState) { s.audits++ })
 	return portset.MustParse("32768-60999"), nil
+}
+
+func (k *fakeKernel) Guard(plan.Sandboxes) (int, error) {
+	k.set(func(s *kernelState) { s.passes++ })
+	return 0, nil
 }
 
 func (k *fakeKernel) InEffect() plan.Forwards            { return k.get().forwards }

@@ -15,14 +15,30 @@ type contents struct {
 	forwards plan.Forwards
 	hairpins sets.Set[netip.Addr]
 	services sets.Set[plan.ServicePort]
+	// guarded has the forwards again, with the host ports in place of the pods' ports.
+	guarded plan.Forwards
 }
 
 func contentsFor(forwards plan.Forwards, services []plan.ServicePort) contents {
-	c := contents{forwards, sets.New[netip.Addr](), sets.New(services...)}
+	c := contents{forwards: forwards, hairpins: sets.New[netip.Addr](), services: sets.New(services...)}
 	for _, forward := range forwards {
 		c.hairpins.Insert(forward.Target.Addr())
+		forward.Target = netip.AddrPortFrom(forward.Target.Addr(), forward.Ports.First)
+		c.guarded = append(c.guarded, forward)
 	}
+	c.guarded = plan.Merge(c.guarded)
 	return c
+}
+
+// guardedPorts returns the elements of the sets guarded4 and guarded6, which have the form of a Service's.
+func guardedPorts(guarded plan.Forwards) sets.Set[plan.ServicePort] {
+	ports := sets.New[plan.ServicePort]()
+	for _, f := range guarded {
+		for number := int(f.Ports.First); number <= int(f.Ports.Last); number++ {
+			ports.Insert(plan.ServicePort{Protocol: f.Protocol, Address: f.TargetOf(number)})
+		}
+	}
+	return ports
 }
 
 // port is the key of a map element: a host port in one protocol and one family.
@@ -46,10 +62,17 @@ func targetsOf(forwards plan.Forwards) targets {
 
 // changes has the elements that differ between two contents, and no others.
 type changes struct {
-	before, after            targets
-	oldHairpins, newHairpins sets.Set[netip.Addr]
-	oldServices, newServices sets.Set[plan.ServicePort]
+	before, after  targets
+	removed, added members
 }
+
+// members are elements of the sets.
+type members struct {
+	hairpins          sets.Set[netip.Addr]
+	services, guarded sets.Set[plan.ServicePort]
+}
+
+func (m members) len() int { return len(m.hairpins) + len(m.services) + len(m.guarded) }
 
 func (c contents) changesTo(want contents) changes {
 	before, after := targetsOf(c.forwards.Without(want.forwards)), targetsOf(want.forwards.Without(c.forwards))
@@ -59,15 +82,16 @@ func (c contents) changesTo(want contents) changes {
 			delete(after, port)
 		}
 	}
+	oldGuarded, newGuarded := guardedPorts(c.guarded.Without(want.guarded)), guardedPorts(want.guarded.Without(c.guarded))
 	return changes{
-		before, after,
-		c.hairpins.Difference(want.hairpins), want.hairpins.Difference(c.hairpins),
-		c.services.Difference(want.services), want.services.Difference(c.services),
+		before: before, after: after,
+		removed: members{c.hairpins.Difference(want.hairpins), c.services.Difference(want.services), oldGuarded.Difference(newGuarded)},
+		added:   members{want.hairpins.Difference(c.hairpins), want.services.Difference(c.services), newGuarded.Difference(oldGuarded)},
 	}
 }
 
 func (c changes) isEmpty() bool {
-	return len(c.before)+len(c.after)+len(c.oldHairpins)+len(c.newHairpins)+len(c.oldServices)+len(c.newServices) == 0
+	return len(c.before)+len(c.after)+c.removed.len()+c.added.len() == 0
 }
 
 // edit removes an element, adds one, or does both to give a key a new value.
@@ -78,10 +102,10 @@ type edit struct {
 }
 
 // edits yields the changes in an order that is safe to stop at any point: a port
-// is never forwarded without the hairpin and the Services that go with it.
+// is never forwarded without the hairpin, the guard and the Services that go with it.
 func (c changes) edits() iter.Seq[edit] {
 	return func(yield func(edit) bool) {
-		if !setEdits(c.newHairpins, c.newServices, true, yield) {
+		if !c.added.edits(true, yield) {
 			return
 		}
 		for port, target := range c.after {
@@ -97,18 +121,23 @@ func (c changes) edits() iter.Seq[edit] {
 				return
 			}
 		}
-		setEdits(c.oldHairpins, c.oldServices, false, yield)
+		c.removed.edits(false, yield)
 	}
 }
 
-// setEdits yields the addition or the removal of each element, and returns false if yield does.
-func setEdits(hairpins sets.Set[netip.Addr], services sets.Set[plan.ServicePort], add bool, yield func(edit) bool) bool {
-	for address := range hairpins {
+// edits yields the addition or the removal of each element, and returns false if yield does.
+func (m members) edits(add bool, yield func(edit) bool) bool {
+	for port := range m.guarded {
+		if !yield(edit{set: familyOf(port.Address.Addr()).guarded, key: encodeService(port), remove: !add, add: add}) {
+			return false
+		}
+	}
+	for address := range m.hairpins {
 		if !yield(edit{set: familyOf(address).hairpins, key: encodeHairpin(address), remove: !add, add: add}) {
 			return false
 		}
 	}
-	for service := range services {
+	for service := range m.services {
 		if !yield(edit{set: familyOf(service.Address.Addr()).services, key: encodeService(service), remove: !add, add: add}) {
 			return false
 		}

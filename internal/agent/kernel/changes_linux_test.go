@@ -33,16 +33,22 @@ func TestOnlyDifferencesAreWritten(t *testing.T) {
 		verb := map[[2]bool]string{{false, true}: "add", {true, false}: "remove", {true, true}: "replace"}[[2]bool{e.remove, e.add}]
 		got = append(got, fmt.Sprintf("%s %s %x:%x", verb, e.set, e.key, e.value))
 	}
-	// Within these two pairs, the order is that of a map.
-	slices.Sort(got[2:4])
-	slices.Sort(got[4:6])
+	// Within these groups, the order is that of a map.
+	for _, group := range [][]string{got[:2], got[4:6], got[6:8], got[8:11]} {
+		slices.Sort(group)
+	}
 	if diff := cmp.Diff([]string{
+		"add guarded4 0a0000011100000000020000:",
+		"add guarded6 fd0000000000000000000000000000018400000000040000:",
 		"add hairpin6 fd000000000000000000000000000001fd000000000000000000000000000001:",
 		"add services4 0a6000020600000000660000:",
 		"add ports6 8400000000040000:fd00000000000000000000000000000100500000",
 		"replace ports4 1100000000020000:0a000001005a0000",
 		"remove ports4 0600000000030000:",
 		"remove ports4 0600000000640000:",
+		"remove guarded4 0a0000010600000000640000:",
+		"remove guarded4 0a0000020600000000030000:",
+		"remove guarded4 0a0000021100000000020000:",
 		"remove hairpin4 0a0000020a000002:",
 		"remove services4 0a6000010600000000030000:",
 	}, got); diff != "" {

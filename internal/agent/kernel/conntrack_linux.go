@@ -50,7 +50,7 @@ func (s *staleFlows) note(c changes) {
 		}
 	}
 	// A forward has gained an address from a Service, or lost one to it.
-	for service := range c.oldServices.Union(c.newServices) {
+	for service := range c.removed.services.Union(c.added.services) {
 		s.everyPort = s.everyPort || service.Protocol == podports.UDP
 	}
 }

@@ -45,7 +45,7 @@ func readRulesOf(table *nftables.Table, baseChains ...*nftables.Chain) (parts []
 // readContents relies on the sets having the types that writeRules gives them.
 func readContents() (contents, error) {
 	c := contents{hairpins: sets.New[netip.Addr](), services: sets.New[plan.ServicePort]()}
-	var forwards []plan.Forward
+	var forwards, guarded []plan.Forward
 	var err error
 	for _, f := range families {
 		err = errors.Join(err, readElements(table.Name, f.ports, func(key, value []byte) {
@@ -60,9 +60,14 @@ func readContents() (contents, error) {
 			if service := decodeService(key); service.Protocol != 0 {
 				c.services.Insert(service)
 			}
+		}), readElements(table.Name, f.guarded, func(key, _ []byte) {
+			if to := decodeService(key); to.Protocol != 0 {
+				guarded = append(guarded, plan.Forward{Protocol: to.Protocol, Ports: portset.Range{First: to.Address.Port(), Last: to.Address.Port()}, Target: to.Address})
+			}
 		}))
 	}
-	c.forwards = slices.Clone(plan.Merge(forwards)) // the clone frees the unmerged slice
+	// The clones free the unmerged slices.
+	c.forwards, c.guarded = slices.Clone(plan.Merge(forwards)), slices.Clone(plan.Merge(guarded))
 	return c, err
 }
 

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"errors"
 	"net/netip"
 	"slices"
 
@@ -20,15 +21,15 @@ var (
 	prerouting  = natChain("prerouting", nftables.ChainHookPrerouting, beforePortmap)
 	output      = natChain("output", nftables.ChainHookOutput, beforePortmap)
 	postrouting = natChain("postrouting", nftables.ChainHookPostrouting, *nftables.ChainPriorityNATSource)
-	baseChains  = []*nftables.Chain{prerouting, output, postrouting}
+	baseChains  = []*nftables.Chain{prerouting, output, postrouting, guardPrerouting, guardReroute, guardOutput}
 
 	ipv4 = &family{
 		name: "IPv4", number: unix.NFPROTO_IPV4, addressType: nftables.TypeIPAddr, sourceOffset: 12, loopback: []byte{127},
-		ports: "ports4", hairpins: "hairpin4", services: "services4",
+		ports: "ports4", hairpins: "hairpin4", services: "services4", guarded: "guarded4",
 	}
 	ipv6 = &family{
 		name: "IPv6", number: unix.NFPROTO_IPV6, addressType: nftables.TypeIP6Addr, sourceOffset: 8, loopback: netip.IPv6Loopback().AsSlice(),
-		ports: "ports6", hairpins: "hairpin6", services: "services6",
+		ports: "ports6", hairpins: "hairpin6", services: "services6", guarded: "guarded6",
 	}
 	families = []*family{ipv4, ipv6}
 )
@@ -52,8 +53,8 @@ type family struct {
 	sourceOffset uint32
 	// loopback is how every loopback address begins.
 	loopback []byte
-	// These name the family's map and its two sets.
-	ports, hairpins, services string
+	// These name the family's map and its sets.
+	ports, hairpins, services, guarded string
 }
 
 func familyOf(address netip.Addr) *family {
@@ -64,32 +65,44 @@ func familyOf(address netip.Addr) *family {
 }
 
 // ruleCount is the number of rules that writeRules adds.
-const ruleCount = 8
+const ruleCount = 26
 
 // writeRules replaces the rules and keeps the elements, so no packet notices.
 func writeRules(conn *nftables.Conn) error {
 	conn.AddTable(table)
 	conn.FlushTable(table)
-	conn.AddChain(dispatch)
-	for _, chain := range baseChains {
+	for _, chain := range slices.Concat([]*nftables.Chain{dispatch}, baseChains, []*nftables.Chain{fromNode, check4, check6, rerouted4, end}) {
 		conn.AddChain(chain)
 	}
-	add := func(chain *nftables.Chain, comment string, expressions []expr.Any) {
-		conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: expressions, UserData: userdata.AppendString(nil, userdata.TypeComment, comment)})
-	}
+	w := &ruleWriter{conn: conn}
 	for _, f := range families {
 		for _, set := range f.sets() {
-			if err := conn.AddSet(set, nil); err != nil {
-				return err
-			}
+			w.addSet(set)
 		}
-		add(dispatch, "leave to a Service, "+f.name, f.skipServices())
-		add(dispatch, "forward "+f.name, f.forward())
-		add(postrouting, "from a pod to itself, "+f.name, f.masqueradeHairpins())
 	}
-	add(prerouting, "from outside and from pods", dispatchIfLocal())
-	add(output, "from this node", dispatchIfLocal())
-	return nil
+	writeGuardRules(w)
+	for _, f := range families {
+		w.add(dispatch, "leave to a Service, "+f.name, f.skipServices())
+		w.add(dispatch, "forward "+f.name, f.forward())
+		w.add(postrouting, "from a pod to itself, "+f.name, f.masqueradeHairpins())
+	}
+	w.add(prerouting, "from outside and from pods", jumpIfLocal(dispatch))
+	w.add(output, "from this node", jumpIfLocal(fromNode))
+	return w.err
+}
+
+// ruleWriter queues sets and rules, and keeps their errors.
+type ruleWriter struct {
+	conn *nftables.Conn
+	err  error
+}
+
+func (w *ruleWriter) addSet(set *nftables.Set, elements ...nftables.SetElement) {
+	w.err = errors.Join(w.err, w.conn.AddSet(set, elements))
+}
+
+func (w *ruleWriter) add(chain *nftables.Chain, comment string, expressions ...[]expr.Any) {
+	w.conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: slices.Concat(expressions...), UserData: userdata.AppendString(nil, userdata.TypeComment, comment)})
 }
 
 func (f *family) sets() []*nftables.Set {
@@ -98,15 +111,17 @@ func (f *family) sets() []*nftables.Set {
 		{Table: table, Name: f.ports, KeyType: concat(protocol, port), IsMap: true, DataType: concat(f.addressType, port)},
 		{Table: table, Name: f.hairpins, KeyType: concat(f.addressType, f.addressType)},
 		{Table: table, Name: f.services, KeyType: concat(f.addressType, protocol, port)},
+		// This repeats the map, as a pod's address and a host port. Before Linux 6.5 a rule cannot use a map as a set.
+		{Table: table, Name: f.guarded, KeyType: concat(f.addressType, protocol, port)},
 	}
 }
 
-// dispatchIfLocal is "fib daddr type local jump dispatch".
-func dispatchIfLocal() []expr.Any {
+// jumpIfLocal is "fib daddr type local jump dispatch", or the like.
+func jumpIfLocal(to *nftables.Chain) []expr.Any {
 	return []expr.Any{
 		&expr.Fib{Register: register(0), FlagDADDR: true, ResultADDRTYPE: true},
 		&expr.Cmp{Register: register(0), Op: expr.CmpOpEq, Data: binaryutil.NativeEndian.PutUint32(unix.RTN_LOCAL)},
-		&expr.Verdict{Kind: expr.VerdictJump, Chain: dispatch.Name},
+		&expr.Verdict{Kind: expr.VerdictJump, Chain: to.Name},
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"github.com/google/nftables"
 	"github.com/google/nftables/binaryutil"
 	"github.com/google/nftables/expr"
-	"github.com/google/nftables/userdata"
 	"golang.org/x/sys/unix"
 
 	"hostports.dev/scheduler/internal/agent/plan"
@@ -66,9 +65,8 @@ func (s *session) replaceSourcesTable(want plan.Translation) (err error) {
 	}
 	s.AddTable(sourcesTable)
 	s.AddChain(sourcesChain)
-	add := func(comment string, expressions ...[]expr.Any) {
-		s.AddRule(&nftables.Rule{Table: sourcesTable, Chain: sourcesChain, Exprs: slices.Concat(expressions...), UserData: userdata.AppendString(nil, userdata.TypeComment, comment)})
-	}
+	w := &ruleWriter{conn: s.Conn}
+	add := func(comment string, expressions ...[]expr.Any) { w.add(sourcesChain, comment, expressions...) }
 	done := []expr.Any{&expr.Verdict{Kind: expr.VerdictReturn}}
 	add("to a Service or a host port", destinationIsTranslated(), done)
 	hostPorts := hostPortsOf(want.Forwards)
@@ -86,7 +84,7 @@ func (s *session) replaceSourcesTable(want plan.Translation) (err error) {
 		udp := append(f.match(), &expr.Meta{Register: register(0), Key: expr.MetaKeyL4PROTO}, &expr.Cmp{Register: register(0), Op: expr.CmpOpEq, Data: []byte{unix.IPPROTO_UDP}})
 		source := &expr.Payload{DestRegister: register(0), Base: expr.PayloadBaseNetworkHeader, Offset: f.sourceOffset, Len: size}
 		// A masquerade would find the address itself, but the nftables package omits the flag without which it ignores ports.
-		fromNode := func(firstPort, lastPort uint32) []expr.Any {
+		leaveFrom := func(firstPort, lastPort uint32) []expr.Any {
 			return []expr.Any{
 				&expr.Immediate{Register: register(32), Data: address.AsSlice()},
 				&expr.NAT{Type: expr.NATTypeSourceNAT, Family: uint32(f.number), RegAddrMin: register(32), RegProtoMin: firstPort, RegProtoMax: lastPort},
@@ -96,13 +94,13 @@ func (s *session) replaceSourcesTable(want plan.Translation) (err error) {
 		add("from a symmetric port, "+f.name, udp, []expr.Any{
 			source, loadSourcePort(size),
 			&expr.Lookup{SourceRegister: register(0), SetName: sources, DestRegister: register(0), IsDestRegSet: true},
-		}, fromNode(register(0), register(0)))
+		}, leaveFrom(register(0), register(0)))
 		add("from another pod with that number, "+f.name, udp, []expr.Any{
 			loadSourcePort(0), &expr.Lookup{SourceRegister: register(0), SetName: held},
 			source, &expr.Lookup{SourceRegister: register(0), SetName: pods},
 			&expr.Immediate{Register: register(0), Data: binaryutil.BigEndian.PutUint16(firstSpare)},
 			&expr.Immediate{Register: register(16), Data: binaryutil.BigEndian.PutUint16(lastSpare)},
-		}, fromNode(register(0), register(16)))
+		}, leaveFrom(register(0), register(16)))
 	}
 	if err != nil {
 		return err

@@ -19,6 +19,7 @@ type Kernel struct {
 	// ruleset is what readRuleset returned just after this process wrote the rules.
 	ruleset []string
 	stale   staleFlows
+	guard   guard
 }
 
 // Open checks that the process may use nftables. It changes nothing.
@@ -58,11 +59,11 @@ func (k *Kernel) Forward(forwards plan.Forwards, except ...plan.ServicePort) err
 }
 
 // Audit restores the rules and reads the elements back, so that the next Forward
-// restores those too. It reports whether somebody else had changed the table.
+// restores those too, and the next Guard the routes. It reports whether somebody else had changed the table.
 func (k *Kernel) Audit() (changed bool, err error) {
 	// If the audit fails, Forward must not take the table to be in order.
 	wasKnown := k.known
-	k.known = false
+	k.known, k.guard.written = false, false
 	found, err := readRuleset()
 	if err != nil {
 		return false, fmt.Errorf("reading the nftables rules: %w", err)
@@ -128,8 +129,19 @@ func (k *Kernel) InEffect() plan.Forwards {
 	return have.forwards
 }
 
-// Remove deletes the table and the UDP flows that it had translated.
+// Remove deletes the table, the UDP flows that it had translated, and the guard's routes.
 func (k *Kernel) Remove() error {
+	if err := k.removeTable(); err != nil {
+		return err
+	}
+	k.guard = guard{}
+	if err := k.guard.write(); err != nil {
+		return fmt.Errorf("emptying the routing table %d: %w", guardTable, err)
+	}
+	return nil
+}
+
+func (k *Kernel) removeTable() error {
 	// An audit would make the table, and so turn on NAT on a node that has never forwarded.
 	if found, err := readRuleset(); err != nil || len(found) == 0 {
 		return err

@@ -35,25 +35,37 @@ type Node struct {
 	// InEffect is set when the plan cannot be applied, and reports whether the kernel
 	// has a forward already. A pod that needs any other is told that forwarding failed.
 	InEffect func(Forward) bool
-	// SourcesFailing says that symmetric ports cannot be translated. A pod that has one is told that forwarding failed.
-	SourcesFailing bool
+	Sources  SourcesState
 }
+
+// SourcesState says whether the symmetric ports are translated.
+type SourcesState int
+
+// The states.
+const (
+	SourcesWorking SourcesState = iota
+	// SourcesPending gives no verdict on a pod that would otherwise count as forwarded, so that its gate stays as it is.
+	SourcesPending
+	// SourcesFailing tells each pod with a symmetric port that forwarding failed.
+	SourcesFailing
+)
 
 // Plan is what the node should forward, and what to tell its pods.
 type Plan struct {
-	Forwards Forwards
+	Forwards  Forwards
+	Sandboxes Sandboxes
 	// Symmetric lacks its PodNetworks, which the caller adds if it has any forwards.
 	Symmetric Translation
 	// Exceptions are where a forwarded port belongs to a Service, and must be left alone.
 	Exceptions []ServicePort
-	// Verdicts has every pod that has not finished.
+	// Verdicts has every pod that has not finished, except under SourcesPending.
 	Verdicts map[types.UID]Verdict
 }
 
 // Decide makes the plan. It depends on nothing that an earlier run of the agent
 // remembered, so a restart changes no forward.
 func Decide(node Node) Plan {
-	d := &decision{Node: node, Plan: Plan{Verdicts: map[types.UID]Verdict{}}, usedByServices: node.servicesOnNode()}
+	d := &decision{Node: node, Plan: Plan{Sandboxes: Sandboxes{}, Verdicts: map[types.UID]Verdict{}}, usedByServices: node.servicesOnNode()}
 	for i, ports := range node.Listeners {
 		for _, r := range ports.Ranges() {
 			d.take(podports.Holding{Ports: r, Protocols: 1 << i}, byHost)
@@ -65,7 +77,9 @@ func Decide(node Node) Plan {
 	d.takeNodePorts()
 	for _, pod := range slices.SortedFunc(slices.Values(node.Pods), olderFirst) {
 		if !podports.Finished(pod) {
-			d.Verdicts[pod.UID] = d.admit(pod)
+			if verdict := d.admit(pod); verdict != (Verdict{}) {
+				d.Verdicts[pod.UID] = verdict
+			}
 			for _, holding := range heldOnHost(pod) {
 				d.take(holding, byPod)
 			}
@@ -135,7 +149,11 @@ func (d *decision) admit(pod *v1.Pod) Verdict {
 	for _, assigned := range ports {
 		refusal = cmp.Or(refusal, d.forward(assigned, addresses), d.sharedWithService(assigned))
 	}
-	if told := podports.AddressesOf(pod); len(d.Symmetric.Forwards) > firstSymmetric {
+	for _, forward := range d.Forwards[firstForward:] {
+		d.Sandboxes[forward.Target.Addr()] = sandboxOf(pod)
+	}
+	symmetric := len(d.Symmetric.Forwards) > firstSymmetric
+	if told := podports.AddressesOf(pod); symmetric {
 		// A pod's annotation only ranks the node's addresses, and cannot add one.
 		for address := range parseAddresses([]string{told.IPv4, told.IPv6}) {
 			if slices.Contains(d.Addresses, address) && !slices.Contains(d.Symmetric.Addresses, address) {
@@ -149,8 +167,10 @@ func (d *decision) admit(pod *v1.Pod) Verdict {
 	case len(addresses) == 0:
 		return Verdict{NoAddress, "the pod has no address yet"}
 	case d.InEffect != nil && slices.ContainsFunc(d.Forwards[firstForward:], func(f Forward) bool { return !d.InEffect(f) }),
-		d.SourcesFailing && len(d.Symmetric.Forwards) > firstSymmetric:
+		symmetric && d.Sources == SourcesFailing:
 		return Verdict{ForwardingFailed, "the node's agent cannot write its rules: see its log"}
+	case symmetric && d.Sources == SourcesPending:
+		return Verdict{}
 	}
 	return Verdict{Forwarded, "the node forwards every assigned port"}
 }

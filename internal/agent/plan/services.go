@@ -78,7 +78,7 @@ func (d *decision) takeNodePorts() {
 // servicesOnNode returns the ports that Services use on the node's own addresses.
 func (n Node) servicesOnNode() (held []podports.Holding) {
 	for _, service := range n.Services {
-		if slices.ContainsFunc(slices.Collect(externalAddresses(service)), func(address netip.Addr) bool { return slices.Contains(n.Addresses, address) }) {
+		if usesAny(service, n.Addresses) {
 			for _, port := range service.Spec.Ports {
 				held = append(held, holdingOf(port.Protocol, port.Port))
 			}
@@ -89,6 +89,21 @@ func (n Node) servicesOnNode() (held []podports.Holding) {
 		return cmp.Or(cmp.Compare(a.Ports.First, b.Ports.First), cmp.Compare(a.Protocols, b.Protocols))
 	})
 	return held
+}
+
+func usesAny(service *v1.Service, addresses []netip.Addr) bool {
+	return slices.ContainsFunc(slices.Collect(externalAddresses(service)), func(address netip.Addr) bool { return slices.Contains(addresses, address) })
+}
+
+// ServicesThatMatter returns a test for the Services whose coming or going could change the plan that was made for this node.
+func (n Node) ServicesThatMatter(decided Plan) func(*v1.Service) bool {
+	forwarded, addresses, nodePorts := decided.Forwards.Ports(), n.Addresses, n.NodePorts
+	return func(service *v1.Service) bool {
+		return usesAny(service, addresses) || slices.ContainsFunc(service.Spec.Ports, func(port v1.ServicePort) bool {
+			return forwarded[podports.ProtocolOf(port.Protocol)].Contains(portset.Span(int(port.Port), 1)) ||
+				port.NodePort != 0 && !nodePorts.Contains(portset.Span(int(port.NodePort), 1))
+		})
+	}
 }
 
 func holdingOf(protocol v1.Protocol, port int32) podports.Holding {

@@ -2,12 +2,24 @@ package plan
 
 import (
 	"fmt"
+	"reflect"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
 
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
+
+func TestMostServicesDoNotMatter(t *testing.T) {
+	node := Node{OptedIn: func(string) bool { return true }, Pods: []*v1.Pod{pod(1, "tcp", 27017)}, NodePorts: portset.MustParse("30000-32767")}
+	matters := node.ServicesThatMatter(Decide(node))
+	for _, port := range []v1.ServicePort{{Port: 80}, {Port: 80, NodePort: 30080}, {Port: 27017, Protocol: v1.ProtocolUDP}} {
+		if matters(&v1.Service{Spec: v1.ServiceSpec{Ports: []v1.ServicePort{port}, ExternalIPs: []string{"198.51.100.1"}}}) {
+			t.Errorf("a Service with %+v would cause a pass", port)
+		}
+	}
+}
 
 func TestServices(t *testing.T) {
 	node := &v1.Node{Status: v1.NodeStatus{Addresses: []v1.NodeAddress{{Type: v1.NodeHostName, Address: "n1"}, {Type: v1.NodeInternalIP, Address: "192.0.2.1"}}}}
@@ -35,10 +47,13 @@ func TestServices(t *testing.T) {
 			for _, ip := range test.ingress {
 				service.Status.LoadBalancer.Ingress = append(service.Status.LoadBalancer.Ingress, v1.LoadBalancerIngress{IP: ip})
 			}
-			got := Decide(Node{
-				Addresses: AddressesOfNode(node), OptedIn: func(string) bool { return true },
-				Pods: []*v1.Pod{pod(1, "tcp", 27017)}, Services: []*v1.Service{TrimService(service)},
-			})
+			without := Node{Addresses: AddressesOfNode(node), OptedIn: func(string) bool { return true }, Pods: []*v1.Pod{pod(1, "tcp", 27017)}}
+			with := without
+			with.Services = []*v1.Service{TrimService(service)}
+			got := Decide(with)
+			if before := Decide(without); !reflect.DeepEqual(before, got) && !without.ServicesThatMatter(before)(service) {
+				t.Error("the Service changes the plan, but would cause no pass")
+			}
 			if fmt.Sprint(got.Exceptions) != test.exceptions || got.Verdicts["1"].Reason != test.reason {
 				t.Errorf("got %v and %v, want %s and %s", got.Exceptions, got.Verdicts["1"], test.exceptions, test.reason)
 			}

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -21,6 +22,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
+	"hostports.dev/scheduler/internal/agent/kernel"
+	"hostports.dev/scheduler/internal/agent/plan"
 	"hostports.dev/scheduler/internal/kube/forwarding"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -112,6 +115,40 @@ func TestProgram(t *testing.T) {
 		return nil
 	})
 	expect(t, "game", stream[1])
+
+	// The agent is lost, the pod ends, and a pod on the host network gets its number.
+	if metrics, err := get("/metrics"); !strings.Contains(metrics, "hostports_agent_unguarded_addresses 0") {
+		t.Errorf("the metrics are %s, %v", metrics, err)
+	}
+	agent.Stop()
+	run(t, "", "ip", "link", "delete", game.link)
+	(*peer)(nil).serve(t, hostPort)
+	_, _ = echo.AskOn(stream[1], brief)
+	expect(t, "node", flows(t, client)[1])
+}
+
+// TestCleanupWithoutAnAPIServer runs the agent as the chart's post-delete hook does.
+func TestCleanupWithoutAnAPIServer(t *testing.T) {
+	k, client, pod := newNode(t), newPeer(t, "client"), newPod(t, "pod")
+	apply(t, k, to(pod, 1))
+	_, _, err := (&kernel.Sources{}).Translate(plan.Translation{Forwards: to(pod, 1, podports.UDP), Addresses: client.gateways[:]}, true)
+	testenv.Must(t, err)
+	// Another NAT chain keeps translated flows working without ours.
+	nft(t, "table inet other { chain nat { type nat hook prerouting priority dstnat; }; }")
+	stream := flows(t, client)
+	expect(t, "pod", stream...)
+
+	program := append(controlplane.Command{"setpriv", "--bounding-set=-all,+net_admin", "--no-new-privs", "env", "--ignore-environment"}, testenv.Program(t, "agent")...)
+	for range 2 {
+		agent, err := program.Start(filepath.Join(t.TempDir(), "agent.log"), "cleanup", "--kernel-only", "--stay", "--listen-address=[127.0.0.1]:9781")
+		testenv.Must(t, err)
+		awaitReady(t, agent)
+		if left := nft(t, "list tables") + guardRouting(t); left != "table inet other\n" {
+			t.Errorf("these are left:\n%s", left)
+		}
+		expect(t, "", stream...)
+		agent.Stop()
+	}
 }
 
 // TestReporter runs the agent as the chart's default values do: as another user than root, with no capability.

@@ -41,10 +41,21 @@ func to(pod *peer, count int, protocols ...podports.Protocols) plan.Forwards {
 	return plan.Merge(forwards)
 }
 
-// apply returns the number of flows that the change deleted.
+// apply makes a pass in which no address changes its sandbox. It returns the number of flows that it deleted.
 func apply(t testing.TB, k *kernel.Kernel, forwards plan.Forwards, except ...plan.ServicePort) int {
 	t.Helper()
+	return applyTo(t, k, "sandbox", forwards, except...)
+}
+
+func applyTo(t testing.TB, k *kernel.Kernel, sandbox string, forwards plan.Forwards, except ...plan.ServicePort) int {
+	t.Helper()
 	testenv.Must(t, k.Forward(forwards, except...))
+	sandboxes := plan.Sandboxes{}
+	for _, forward := range forwards {
+		sandboxes[forward.Target.Addr()] = sandbox
+	}
+	_, err := k.Guard(sandboxes)
+	testenv.Must(t, err)
 	deleted, err := k.DeleteStaleFlows()
 	testenv.Must(t, err)
 	return deleted
@@ -199,6 +210,8 @@ func TestRepair(t *testing.T) {
 		"insert rule inet hostports prerouting accept",
 		"flush map inet hostports ports6",
 		"flush set inet hostports hairpin4",
+		"flush set inet hostports guarded6",
+		"flush chain inet hostports guard_output",
 		"delete element inet hostports ports4 { udp . 20000 }",
 		"add element inet hostports ports4 { tcp . 22 : 10.0.0.9 . 22 }",
 		"add element inet hostports services4 { 10.0.0.9 . udp . 20000 }",
@@ -273,14 +286,15 @@ func TestRemove(t *testing.T) {
 	k, client, pod := newNode(t), newPeer(t, "client"), newPod(t, "pod")
 	// Another NAT chain keeps translated flows working without ours.
 	nft(t, "table inet other { chain nat { type nat hook prerouting priority dstnat; }; }")
-	before := nft(t, "list tables")
+	state := func() string { return nft(t, "list tables") + guardRouting(t) }
+	before := state()
 	apply(t, k, to(pod, 1))
 	stream := flows(t, client)
 	expect(t, "pod", stream...)
 	for range 2 {
 		testenv.Must(t, restartAgent(t).Remove())
 	}
-	if after := nft(t, "list tables"); after != before {
+	if after := state(); after != before {
 		t.Errorf("the tables are\n%swant\n%s", after, before)
 	}
 	expect(t, "", stream...)

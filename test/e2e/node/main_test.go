@@ -60,6 +60,8 @@ type peer struct {
 	ns   netns.NsHandle
 	// addresses are the peer's, and gateways the node's on that link: IPv4, then IPv6.
 	addresses, gateways [2]netip.Addr
+	// link is the node's end of the veth pair.
+	link string
 }
 
 // links gives each peer a subnet of its own. The kernel removes a namespace some time after its last
@@ -75,6 +77,7 @@ func newNode(t testing.TB) *kernel.Kernel {
 		testenv.Must(t, os.WriteFile("/proc/sys/net/"+setting, []byte("1"), 0))
 	}
 	flushRuleset(t)
+	testenv.Must(t, restartAgent(t).Remove()) // the guard's routes
 	// Tests count the flows that the agent deletes, and those of an earlier test would be among them.
 	testenv.Must(t, netlink.ConntrackTableFlush(netlink.ConntrackTable))
 	return restartAgent(t)
@@ -94,26 +97,44 @@ func restartAgent(t testing.TB) *kernel.Kernel {
 
 func newPeer(t testing.TB, name string) *peer {
 	t.Helper()
+	p := newSubnet()
+	p.name = name
+	p.plugIn(t, "")
+	return p
+}
+
+// newSubnet returns a peer with addresses, and nothing else yet.
+func newSubnet() *peer {
 	links++
-	p := &peer{name: name}
+	p := &peer{}
 	for i, format := range []string{"10.0.%d.%d", "fd00:%d::%d"} {
 		p.gateways[i], p.addresses[i] = netip.MustParseAddr(fmt.Sprintf(format, links, 1)), netip.MustParseAddr(fmt.Sprintf(format, links, 2))
 	}
+	return p
+}
+
+// configure returns the commands that bring up a link. Neighbour discovery needs a link-local address, and the automatic one is not usable at once.
+func configure(link string, own [2]netip.Addr, linkLocal string) string {
+	return fmt.Sprintf("address add %[2]s/24 dev %[1]s\naddress add %[3]s/64 dev %[1]s nodad\naddress add %[4]s/64 dev %[1]s nodad\nlink set %[1]s up\n", link, own[0], own[1], linkLocal)
+}
+
+// plugIn makes the peer's namespace and link. The node's end joins the bridge if one is named, and otherwise has the gateways.
+func (p *peer) plugIn(t testing.TB, bridge string) {
+	t.Helper()
 	onThread(t, func() (err error) {
 		p.ns, err = netns.New()
 		return err
 	})
 	t.Cleanup(func() { testenv.Must(t, p.ns.Close()) })
 	path := fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), p.ns)
-	// Neighbour discovery needs a link-local address, and the automatic one is not usable at once.
-	configure := func(link string, own [2]netip.Addr, linkLocal string) string {
-		return fmt.Sprintf("address add %[2]s/24 dev %[1]s\naddress add %[3]s/64 dev %[1]s nodad\naddress add %[4]s/64 dev %[1]s nodad\nlink set %[1]s up\n", link, own[0], own[1], linkLocal)
+	p.link = fmt.Sprint("peer", links)
+	attach := configure(p.link, p.gateways, "fe80::1")
+	if bridge != "" {
+		attach = fmt.Sprintf("link set %[1]s master %[2]s up\nlink set %[1]s type bridge_slave hairpin on\n", p.link, bridge)
 	}
-	link := fmt.Sprint("peer", links)
-	run(t, fmt.Sprintf("link add %s type veth peer name eth0 netns %s\n", link, path)+configure(link, p.gateways, "fe80::1"), "ip", "-batch", "-")
+	run(t, fmt.Sprintf("link add %s type veth peer name eth0 netns %s\n", p.link, path)+attach, "ip", "-batch", "-")
 	run(t, "link set lo up\n"+configure("eth0", p.addresses, "fe80::2")+fmt.Sprintf("route add 0.0.0.0/0 via %s\nroute add ::/0 via %s\n", p.gateways[0], p.gateways[1]),
 		"nsenter", "--net="+path, "ip", "-batch", "-")
-	return p
 }
 
 // onThread calls f on a thread that may be moved to another namespace for a while.

@@ -41,7 +41,7 @@ func testdata(t *testing.T, name string) string {
 func TestNftPrintsTheTable(t *testing.T) {
 	k := newNode(t)
 	nft(t, testdata(t, "table.nft"))
-	want := nft(t, "list table inet hostports")
+	want := listTable(t)
 	flushRuleset(t)
 
 	apply(t, k, plan.Merge([]plan.Forward{
@@ -49,7 +49,7 @@ func TestNftPrintsTheTable(t *testing.T) {
 		{Protocol: podports.SCTP, Ports: portset.Span(20001, 1), Target: netip.MustParseAddrPort("[fd00::1]:7778")},
 	}), plan.ServicePort{Protocol: podports.UDP, Address: netip.MustParseAddrPort("192.0.2.1:20000")},
 		plan.ServicePort{Protocol: podports.SCTP, Address: netip.MustParseAddrPort("[2001:db8::1]:20001")})
-	if diff := cmp.Diff(want, nft(t, "list table inet hostports")); diff != "" {
+	if diff := cmp.Diff(want, listTable(t)); diff != "" {
 		t.Error(diff)
 	}
 }

@@ -265,7 +265,7 @@ func TestBatchingStaysOnAndCorrect(t *testing.T) {
 	}
 }
 
-func TestStickyMissAndMistakesGetEvents(t *testing.T) {
+func TestStickyMissGetsAnEvent(t *testing.T) {
 	e := start(t, "7000-7002")
 	first := e.binds(e.pod("db-0", "p: tcp,sticky"))
 	own := e.port(first, "p")
@@ -274,14 +274,11 @@ func TestStickyMissAndMistakesGetEvents(t *testing.T) {
 	if message := cluster.Event(t, e.binds(e.pod("db-0", "p: tcp,sticky")), "HostPortNotSticky"); !strings.Contains(message, fmt.Sprint("in place of ", own)) {
 		t.Errorf("the event says %q", message)
 	}
-	if message := cluster.Event(t, e.binds(testenv.WithHostPort(e.pod("fixed", "p: udp"), "", 80, v1.ProtocolTCP)), "HostPortMistake"); !strings.Contains(message, "replaces=80") {
-		t.Errorf("the event says %q", message)
-	}
 }
 
-// This cluster has no admission policy to carry the options out.
+// This cluster has no webhook to carry the options out.
 func TestOptionsThatWereNotCarriedOutKeepThePodWaiting(t *testing.T) {
 	e := start(t, "7000")
 	e.waits(testenv.WithHostPort(e.pod("replaces", "p: tcp,replaces=80"), "", 80, v1.ProtocolTCP), "the port 80 is still declared")
-	e.waits(e.pod("env", "p: tcp,env=PORT"), "env needs the mutating policy")
+	e.waits(e.pod("env", "p: tcp,env=PORT"), "env needs the chart's admission webhook")
 }

@@ -1,13 +1,17 @@
 package integration
 
 import (
+	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"k8s.io/client-go/rest"
 
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/testenv"
@@ -49,9 +53,9 @@ func TestConfigFromWindowsWithEphemeralPool(t *testing.T) {
 	}
 }
 
-func refusesToStart(t *testing.T, kubeconfig, config, want string) {
+func refusesToStart(t *testing.T, kubeconfig, config, want string, flags ...string) {
 	t.Helper()
-	scheduler := testenv.RunScheduler(t, testenv.Program(t, "scheduler"), kubeconfig, config)
+	scheduler := testenv.RunScheduler(t, testenv.Program(t, "scheduler"), kubeconfig, config, flags...)
 	select {
 	case <-scheduler.Done:
 	case <-time.After(testenv.Patience):
@@ -93,18 +97,39 @@ func TestMultiPointAloneServesWithoutDefaultBinder(t *testing.T) {
 	e.gets(e.binds(e.pod("a", "p: tcp")), 7000)
 }
 
-// test/install runs the scheduler against a real 1.34; this server only acts as an older one.
-func TestOlderClusterStopsTheStart(t *testing.T) {
-	older := testenv.New(t, controlplane.Options{APIServerFlags: []string{"--emulated-version=1.35"}})
-	refusesToStart(t, older.Kubeconfig, testenv.Config("{}"), "pass --emulated-version=1.35")
-	scheduler := startEarly(t, older, testenv.Config("{}"))
-	scheduler.startServer(t)
-	scheduler.awaitExit(t, "pass --emulated-version=1.35")
-
-	testenv.RunScheduler(t, testenv.Program(t, "scheduler"), older.Kubeconfig, poolConfig("7000"), "--emulated-version=1.35")
+// test/install runs the scheduler against a real 1.34; this server only acts as an older one. It has
+// none of our CRDs, and the scheduler has only the rights that Kubernetes gives its own, and a lease.
+func TestSchedulerFollowsTheVersionOfABareCluster(t *testing.T) {
+	apiServer, err := testenv.Tool(".", "kube-apiserver")
+	testenv.Must(t, err)
+	version := filepath.Join(t.TempDir(), "version")
+	testenv.Must(t, os.WriteFile(version, []byte("1.35"), 0o600))
+	older := testenv.New(t, controlplane.Options{APIServer: controlplane.Command{"sh", "-c", `exec "$@" --emulated-version="$(cat "$0")"`, version, apiServer[0]}})
 	older.AddNode(t, testenv.Node("n1"))
-	pod := older.Bound(t, older.Create(t, testenv.Pod(older.Namespace(t, nil), "a", "p: tcp")))
-	if got := pod.Annotations["port.hostports.dev/p"]; got != "7000" {
-		t.Errorf("the pod got port %q", got)
+	namespace, config := older.Namespace(t, nil), poolConfig("7000-7001")
+
+	refusesToStart(t, older.Kubeconfig, config, "pass --emulated-version=1.35, or leave the flag out", "--emulated-version=1.37")
+	blind := startEarly(t, older, config)
+	blind.startServer(t)
+	blind.awaitExit(t, "must restart to follow the API server to 1.35")
+
+	stock, kubeconfig := rest.CopyConfig(older.Config), filepath.Join(t.TempDir(), "kubeconfig")
+	stock.Impersonate.UserName = "system:kube-scheduler"
+	testenv.Must(t, controlplane.WriteKubeconfig(stock, kubeconfig))
+	_, err = older.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(t.Context(), testenv.ReleasedLease("kube-scheduler"), metav1.CreateOptions{})
+	testenv.Must(t, err)
+	scheduler := &early{Process: testenv.RunScheduler(t, testenv.Program(t, "scheduler"), kubeconfig, config, "--leader-elect", "--leader-elect-lease-duration=10m", "--leader-elect-renew-deadline=5m")}
+	older.Bound(t, older.Create(t, testenv.Pod(namespace, "a", "p: tcp")))
+	older.Pending(t, older.Create(t, testenv.Pod(namespace, "keeper", "p: tcp,keep")), "needs claims, which are off")
+	if scheduler.logged(`"Cannot `) == nil {
+		t.Error("the scheduler complains of a cluster that it supports")
 	}
+
+	testenv.Must(t, os.WriteFile(version, []byte("1.36"), 0o600))
+	testenv.Must(t, older.RestartAPIServer(t.Context()))
+	scheduler.awaitExit(t, "acts as Kubernetes 1.35, and must restart to follow the API server to 1.36")
+
+	pinned := &early{Process: testenv.RunScheduler(t, testenv.Program(t, "scheduler"), kubeconfig, config, "--emulated-version=1.35")}
+	older.Bound(t, older.Create(t, testenv.Pod(namespace, "b", "p: tcp")))
+	testenv.Eventually(t, func() error { return pinned.logged("--emulated-version is older than the API server") })
 }

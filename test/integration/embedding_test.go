@@ -20,7 +20,9 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/pkg/command"
+	"hostports.dev/scheduler/pkg/plugins/hostports"
 	"hostports.dev/scheduler/test/faults/proxy"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -150,13 +152,30 @@ func TestTakeoverComesFirstThoughAPluginStartsTheInformers(t *testing.T) {
 	}
 }
 
+func TestPluginAloneStartsOnlyWithTheExplicitOption(t *testing.T) {
+	setup := func(plugin hostports.Options) error {
+		opts := options.NewOptions()
+		opts.ConfigFile, opts.SecureServing.BindPort = filepath.Join(t.TempDir(), "config.yaml"), 0
+		config := strings.Replace(poolConfig("7000"), "clientConnection: {", fmt.Sprintf("clientConnection: {kubeconfig: %q, ", cluster.Kubeconfig), 1)
+		testenv.Must(t, os.WriteFile(opts.ConfigFile, []byte(config), 0o600))
+		_, _, err := app.Setup(t.Context(), opts, app.WithPlugin(hostports.Name, hostports.NewFactory(plugin)))
+		return err
+	}
+	if err := setup(hostports.Options{}); !strings.Contains(fmt.Sprint(err), "build the scheduler with command.New") {
+		t.Errorf("without the option, the start gives %v", err)
+	}
+	testenv.Must(t, setup(hostports.Options{UnsafeWithoutTakeover: true}))
+}
+
 func TestStandbyTakesOverFromAStoppedLeader(t *testing.T) {
 	e := newEnv(t)
 	e.node("n1", nil)
 	e.releasedLease()
+	e.install(v1alpha1.HostPortLeaders)
 	config := e.withElection(poolConfig("7000"))
 	_, stopLeader := e.replica(config)
 	first := e.binds(e.pod("first", "p: tcp"))
+	firstLeader := e.announced()
 	steps, _ := e.replica(config)
 	second := e.waits(e.pod("second", "p: tcp"), exhausted)
 	testenv.Eventually(t, func() error {
@@ -172,6 +191,22 @@ func TestStandbyTakesOverFromAStoppedLeader(t *testing.T) {
 	cluster.Delete(t, first)
 	e.gets(second, 7000)
 	e.wantSteps(steps(), "stand", "lead", "fence", "list", "bind")
+	if e.announced() == firstLeader {
+		t.Error("the lease has not changed hands")
+	}
+}
+
+// announced returns the holder of the test's lease, and checks that the HostPortLeader names it too.
+func (e env) announced() string {
+	e.Helper()
+	lease, err := cluster.Client.CoordinationV1().Leases(e.namespace).Get(e.Context(), "lease", metav1.GetOptions{})
+	e.must(err)
+	leader, err := e.api().Leaders(e.namespace).Get(e.Context(), "lease", metav1.GetOptions{})
+	e.must(err)
+	if leader.Holder != *lease.Spec.HolderIdentity {
+		e.Errorf("%s has bound a pod, and the HostPortLeader names %s", *lease.Spec.HolderIdentity, leader.Holder)
+	}
+	return leader.Holder
 }
 
 // The series outlive the schedulers of earlier tests, so this one looks for its own writes.

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -72,8 +73,13 @@ func poolConfig(ports string) string {
 // schedule runs a scheduler until stop is called or the test ends.
 func (e env) schedule(config string, plugins ...app.Option) (stop func()) {
 	e.Helper()
+	return e.scheduleAs(cluster.Kubeconfig, config, plugins...)
+}
+
+func (e env) scheduleAs(kubeconfig, config string, plugins ...app.Option) (stop func()) {
+	e.Helper()
 	opts := options.NewOptions()
-	opts.ConfigFile, opts.Deprecated.Kubeconfig, opts.SecureServing.BindPort = filepath.Join(e.TempDir(), "config.yaml"), cluster.Kubeconfig, 0
+	opts.ConfigFile, opts.Deprecated.Kubeconfig, opts.SecureServing.BindPort = filepath.Join(e.TempDir(), "config.yaml"), kubeconfig, 0
 	e.must(os.WriteFile(opts.ConfigFile, []byte(config), 0o600))
 	ctx, cancel := context.WithCancel(e.Context())
 	c, sched, err := command.Setup(ctx, opts, plugins...)
@@ -172,7 +178,10 @@ func (e env) gets(pod *v1.Pod, want int) *v1.Pod {
 	return pod
 }
 
-const exhausted = "didn't have enough free ports in pool"
+const (
+	exhausted  = "didn't have enough free ports in pool"
+	ourProfile = testenv.SchedulerName
+)
 
 // series sums the series of that name that have the labels, given as pairs.
 func (e env) series(name string, pairs ...string) (sum float64, found bool) {
@@ -219,4 +228,21 @@ func (e env) awaitNoMetric(name string, pairs ...string) {
 		}
 		return nil
 	})
+}
+
+// landsOn checks the node of a pod, once it is bound.
+func (e env) landsOn(pod *v1.Pod, node string) *v1.Pod {
+	e.Helper()
+	if pod = cluster.Bound(e, pod); pod.Spec.NodeName != node {
+		e.Fatalf("pod %s went to %s, want %s", pod.Name, pod.Spec.NodeName, node)
+	}
+	return pod
+}
+
+// notBefore checks that what the test has just seen did not happen too soon. A slow machine cannot fail it.
+func (e env) notBefore(start time.Time, wait time.Duration) {
+	e.Helper()
+	if took := time.Since(start); took < wait {
+		e.Errorf("it happened after %s, want %s or more", took, wait)
+	}
 }

@@ -6,9 +6,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
@@ -36,37 +34,22 @@ func (e env) applyPool(name, ports string) {
 	e.applyPoolSpec(name, fmt.Sprintf("{ports: %q}", ports))
 }
 
-// awaitStatus waits for "NODES USED FREE READY REASON MESSAGE" to start with want.
-func (e env) awaitStatus(name, want string) {
+// awaitPool returns once the scheduler has a pool that no earlier test has had.
+func (e env) awaitPool(name string) {
 	e.Helper()
-	testenv.Eventually(e, func() error {
-		object, err := poolClient().Get(e.Context(), name, metav1.GetOptions{})
-		e.must(err)
-		var pool v1alpha1.HostPortPool
-		e.must(runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &pool))
-		got := "no status"
-		if ready := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ConditionReady); ready != nil && ready.ObservedGeneration == pool.Generation {
-			got = fmt.Sprintln(pool.Status.Nodes, pool.Status.Used, pool.Status.Free, ready.Status, ready.Reason, ready.Message)
-		}
-		if !strings.HasPrefix(got, want) {
-			return fmt.Errorf("pool %s has %q, want %q", name, got, want)
-		}
-		return nil
-	})
+	e.awaitMetric(0, "hostports_assignments_total", "pool", name)
 }
 
 func TestLivePools(t *testing.T) {
 	e := newEnv(t)
 	e.node("n1", nil)
 	e.installCRD()
-
-	// A pod that is there at the start must not get the built-in pool before the object is seen.
 	e.applyPool("default", "7000")
 	early := cluster.Create(t, e.pod("early", "p: tcp"))
 	e.schedule(testenv.Config("{poolSource: API}"))
 	e.gets(early, 7000)
 
-	waiting := e.waits(e.pod("media", "p: udp,pool=media"), `no host port pool is serving under the name "media"`)
+	waiting := e.waits(e.pod("media", "p: udp,pool=media"), noSuchPool+`"media"`)
 	e.applyPool("media", "8000")
 	e.gets(waiting, 8000)
 	waiting = e.waits(e.pod("grown", "p: udp,count=1,pool=media"), exhausted)
@@ -75,30 +58,29 @@ func TestLivePools(t *testing.T) {
 
 	e.applyPool("newer", "8001-8005")
 	e.applyPool("nodeports", "29990-30010")
-	e.applyPool("risky", "40000-41000")
-	e.awaitStatus("media", "1 2 0 True Serving")
-	e.awaitStatus("newer", `0 0 0 False Overlaps ports 8001 belong to the older pool "media"`)
-	e.awaitStatus("nodeports", `0 0 0 False Invalid spec.ports: Invalid value: "29990-30010": overlaps nodePortRange`)
-	e.awaitStatus("risky", "1 0 1001 True Serving ports 40000-41000 are in Linux's ephemeral range")
-	e.awaitMetric(0, "hostports_pool_ready", "pool", "newer")
-	e.awaitMetric(1, "hostports_pool_ready", "pool", "media")
-	settled, err := poolClient().Get(t.Context(), "risky", metav1.GetOptions{})
-	e.must(err)
+	e.applyPool("witness", "9000")
+	e.awaitPool("witness")
+	e.waits(e.pod("nodeports", "p: udp,pool=nodeports"), noSuchPool)
 
 	// Removing a pool lets the newer one serve, and disturbs no holder.
-	waiting = e.waits(e.pod("newer", "p: udp,count=4,pool=newer"), "no host port pool is serving")
+	waiting = e.waits(e.pod("newer", "p: udp,count=4,pool=newer"), noSuchPool)
 	e.must(poolClient().Delete(t.Context(), "media", metav1.DeleteOptions{}))
 	e.gets(waiting, 8002)
 	e.waits(e.static("static", 8000, v1.ProtocolUDP), "already use host port 8000/UDP")
-	e.awaitStatus("newer", "1 5 0 True Serving")
-	e.awaitNoMetric("hostports_pool_ready", "pool", "media")
-	if now, err := poolClient().Get(t.Context(), "risky", metav1.GetOptions{}); err != nil || now.GetResourceVersion() != settled.GetResourceVersion() {
-		t.Errorf("an unchanged status was written again, or: %v", err)
-	}
+	e.awaitNoMetric("hostports_assignments_total", "pool", "media")
+}
 
-	waiting = e.waits(e.pod("built-in", "p: tcp"), exhausted)
+func TestDeletingTheDefaultPoolOpensNothing(t *testing.T) {
+	e, config := newEnv(t), testenv.Config("{poolSource: API}")
+	e.node("n1", nil)
+	e.installCRD()
+	e.applyPoolSpec("default", restricted)
+	stop := e.schedule(config)
+	outsider := e.waits(e.pod("outsider", "p: tcp"), "namespace may not")
 	e.must(poolClient().Delete(t.Context(), "default", metav1.DeleteOptions{}))
-	if port := e.port(cluster.Bound(t, waiting), "p"); port < 20000 || port > 29999 {
-		t.Errorf("the built-in pool gave %d", port)
-	}
+	cluster.Pending(t, outsider, noSuchPool+`"default"`)
+	stop()
+
+	e.schedule(config)
+	e.waits(e.pod("after-a-restart", "p: tcp"), noSuchPool+`"default"`)
 }

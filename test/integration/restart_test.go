@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 
 	"hostports.dev/scheduler/internal/ports/podports"
-	"hostports.dev/scheduler/internal/scheduler/metrics"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -63,15 +62,10 @@ func TestUnreadableRecordsKeepTheirPorts(t *testing.T) {
 	e.waits(e.pod("block", "p: tcp,count=2"), exhausted)
 	stop()
 
-	metrics.UnreadableRecords.Set(0) // as in a new process
 	e.schedule(poolConfig("7000-7004"))
-	e.awaitMetric(2, "hostports_unreadable_records") // before any pod changes
 	e.gets(e.binds(e.pod("unrelated", "p: tcp")), 7004)
 	e.binds(e.pod("udp", "p: udp,count=5"))
 	e.waits(e.pod("more", "p: tcp"), exhausted)
-	if got := cluster.Event(t, newer, "HostPortRecordUnreadable"); !strings.Contains(got, "format version 2") {
-		t.Errorf("the event says %q", got)
-	}
 }
 
 func TestTakeoverWritesAWaitingPodOnceAndKeepsItsReason(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/pools"
-	"hostports.dev/scheduler/internal/ports/portset"
+	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -37,7 +37,7 @@ func TestChangesThatCannotHelpRetryNoPod(t *testing.T) {
 	// Each change is followed by one of its kind that a witness waits for, so the scheduler has seen it by then.
 	e.applyPoolSpec("picky", `{ports: "7200-7201", nodeSelector: {matchLabels: {role: sfu}}}`)
 	e.applyPoolSpec("private", `{ports: "7300", namespaceSelector: {matchLabels: {team: a}}}`)
-	e.awaitStatus("private", "1 0 1 True")
+	e.awaitPool("private")
 	witnesses := []*v1.Pod{
 		e.waits(e.pod("of-pods", "p: udp,pool=other"), exhausted), e.waits(e.pod("of-pools", "p: udp,pool=new"), "no host port pool"),
 		e.waits(e.pod("of-nodes", "p: udp,pool=picky"), "don't offer"), e.waits(e.pod("of-namespaces", "p: udp,pool=private"), "may not use"),
@@ -143,7 +143,7 @@ func (e env) awaitRest() []v1.Pod {
 	for i, item := range list.Items {
 		e.must(runtime.DefaultUnstructuredConverter.FromUnstructured(item.Object, &objects[i]))
 	}
-	rules := allocator.Rules{Pools: pools.FromObjects(objects, portset.Set{}), NamespaceLabels: namespace.Labels, AddressPreference: nodeconfig.AddressTypes()}
+	rules := allocator.Rules{Pools: pools.New(&config.HostPortsArgs{PoolSource: config.PoolSourceAPI, NodePortRange: new("")}, objects), NamespaceLabels: namespace.Labels, AddressPreference: nodeconfig.AddressTypes()}
 
 	var pods *v1.PodList
 	testenv.Eventually(e, func() error {

@@ -111,11 +111,12 @@ func (s *early) awaitExit(t *testing.T, lastWords string) {
 }
 
 func TestSchedulerWaitsForTheAPIServer(t *testing.T) {
-	testenv.Must(t, testenv.InstallCRD(t.Context(), cluster.Config))
 	for name, args := range map[string]string{"pools in the file": "{}", "pools in the API": "{poolSource: API}"} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnv(t)
 			e.node("n1", nil)
+			e.installCRD()
+			e.applyPool("default", "20000")
 			scheduler := startEarly(t, cluster, testenv.Config(args))
 			scheduler.startServer(t)
 			if event := cluster.Event(t, e.binds(e.pod("a", "p: tcp,port=20000")), "Scheduled"); !strings.Contains(event, "p=20000/TCP") {

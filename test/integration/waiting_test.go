@@ -76,6 +76,21 @@ func TestPodsWaitForPortsOnTheNodesThatTheyMayUse(t *testing.T) {
 	e.awaitWaiting(nil)
 }
 
+// Reported as kubernetes/autoscaler 5106.
+func TestExhaustionShowsAndANewNodeEndsIt(t *testing.T) {
+	e := newEnv(t)
+	e.node("n1", map[string]string{"hostports.dev/reserved": "7002"})
+	e.schedule(testenv.Config(`{pools: [{name: tight, ports: "7000-7002"}]}`))
+	e.binds(e.pod("holder", "p: udp,count=2,pool=tight"))
+	waiting := e.waits(e.pod("waiting", "p: udp,pool=tight"), exhausted)
+	e.awaitWaiting(map[allocator.Reason]float64{allocator.PoolExhausted: 1})
+
+	assigned := e.metric("hostports_assignments_total", "pool", "tight")
+	e.node("n2", nil)
+	e.landsOn(waiting, "n2")
+	e.awaitMetric(assigned+1, "hostports_assignments_total", "pool", "tight")
+}
+
 func TestWaitingPodsAreCountedWithoutPostFilter(t *testing.T) {
 	e := newEnv(t)
 	e.node("n1", nil)

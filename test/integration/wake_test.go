@@ -2,6 +2,7 @@ package integration
 
 import (
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,6 +51,19 @@ func TestPortsAreHeldUntilThePodHasStopped(t *testing.T) {
 	second := e.waits(e.static("second", 7000, v1.ProtocolTCP), "already use host port 7000/TCP")
 	cluster.Delete(t, static)
 	cluster.Bound(t, second)
+}
+
+func TestPortsOfAPodDeletedByForceAreHeldForItsGracePeriod(t *testing.T) {
+	const grace = 3
+	e := start(t, "7000")
+	holder := e.pod("holder", "p: tcp")
+	holder.Spec.TerminationGracePeriodSeconds = new(int64(grace))
+	e.patchPod(e.binds(holder), `{"status":{"phase":"Running"}}`, "status")
+	next := e.waits(e.pod("next", "p: tcp"), exhausted)
+	deleted := time.Now()
+	cluster.Delete(t, holder)
+	e.gets(next, 7000)
+	e.notBefore(deleted, grace*time.Second)
 }
 
 // Reported as hashicorp/nomad 12600.

@@ -26,6 +26,12 @@ const (
 	Taken Rule = "taken"
 	// Unfounded means that a claim keeps what its pod never held.
 	Unfounded Rule = "unfounded"
+	// GivenAway means that a pod was given a port which another had used with the option keep, and had not given up.
+	GivenAway Rule = "given away"
+	// Met means that an assigned port and a static port of another scheduler's pod collide.
+	Met Rule = "met"
+	// Misled means that a pod was given a port to which another pod's ready endpoint led.
+	Misled Rule = "misled"
 )
 
 // Violation is one broken promise.
@@ -49,14 +55,21 @@ type Checker struct {
 	Binds, BindsWithPorts int
 	// Claims counts the claims that were made or moved, and BindsBesideClaims the binds that were checked against one.
 	Claims, BindsBesideClaims int
+	// ForeignBinds counts the pods with host ports that another scheduler bound.
+	ForeignBinds int
+	// BindsBesideKept counts the binds that were checked against the kept ports of a pod that had gone, and BindsBesideEndpoints those checked against an endpoint.
+	BindsBesideKept, BindsBesideEndpoints int
 	// Violations are in the order of the history.
 	Violations []Violation
 
 	pools map[string]Pool
-	bound map[string]*holder // by namespace/name, like the next two
-	// created has the revision at which each pod was created.
-	created map[string]int64
-	claims  map[string]*claim
+	bound map[string]*holder // by namespace/name, like the next five
+	// created has the revision at which each pod was created, and waited that of its last write without a node.
+	created, waited map[string]int64
+	claims          map[string]*claim
+	// promised has what each pod that has run under the present leader keeps, whether or not a claim says so.
+	promised  map[string]*claim
+	endpoints map[string]*endpoint
 	// kept has every claim that a pod has had grounds for.
 	kept        map[string]bool
 	leaderSince int64
@@ -66,11 +79,27 @@ type holder struct {
 	pod     *v1.Pod // as it was bound
 	boundAt int64
 	ports   []hostPort // none once the pod has finished
+	// byLeader is set if no earlier leader than the one at that time can have bound it.
+	byLeader bool
+	// settled is set once nothing more is to be promised to it.
+	settled bool
+}
+
+// ourScheduler is the schedulerName of the pods that the product binds.
+const ourScheduler = "hostport-scheduler"
+
+func (h *holder) isForeign() bool { return h.pod.Spec.SchedulerName != ourScheduler }
+
+func (h *holder) holdsAny(ports []hostPort) bool {
+	return slices.ContainsFunc(h.ports, func(mine hostPort) bool { return slices.ContainsFunc(ports, mine.collides) })
 }
 
 // New returns a checker for a cluster that has these pools and no pods yet.
 func New(pools map[string]Pool) *Checker {
-	return &Checker{pools: pools, bound: map[string]*holder{}, created: map[string]int64{}, claims: map[string]*claim{}, kept: map[string]bool{}}
+	return &Checker{
+		pools: pools, bound: map[string]*holder{}, created: map[string]int64{}, waited: map[string]int64{},
+		claims: map[string]*claim{}, promised: map[string]*claim{}, endpoints: map[string]*endpoint{}, kept: map[string]bool{},
+	}
 }
 
 // Put replays the creation or update of a pod.
@@ -84,12 +113,15 @@ func (c *Checker) Put(revision int64, pod *v1.Pod) {
 	case known && (pod.UID != h.pod.UID || pod.Spec.NodeName != h.pod.Spec.NodeName || !maps.Equal(assignment(pod), assignment(h.pod))):
 		c.report(Changed, revision, "%s was bound to %s with %v and is now on %q with %v", key, h.pod.Spec.NodeName, assignment(h.pod), pod.Spec.NodeName, assignment(pod))
 	case pod.Spec.NodeName == "":
+		c.waited[key] = revision
 		return
 	case !known:
 		h = c.bind(revision, key, pod)
 	}
 	if pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed {
 		h.ports = nil
+	} else if pod.Status.Phase == v1.PodRunning {
+		c.promise(key, h)
 	}
 }
 
@@ -98,6 +130,7 @@ func (c *Checker) Put(revision int64, pod *v1.Pod) {
 func (c *Checker) Delete(key string) {
 	delete(c.bound, key)
 	delete(c.created, key)
+	delete(c.waited, key)
 }
 
 func (c *Checker) bind(revision int64, key string, pod *v1.Pod) *holder {
@@ -105,7 +138,7 @@ func (c *Checker) bind(revision int64, key string, pod *v1.Pod) *holder {
 	if err != nil {
 		c.report(Incomplete, revision, "%s: %v", key, err)
 	}
-	h := &holder{pod: pod, boundAt: revision, ports: append(granted, staticPorts(pod)...)}
+	h := &holder{pod: pod, boundAt: revision, ports: append(granted, staticPorts(pod)...), byLeader: c.waited[key] >= c.leaderSince}
 	for i, mine := range granted {
 		if slices.ContainsFunc(h.ports[i+1:], mine.collides) {
 			c.report(Overlap, revision, "%s has %s twice", key, mine)
@@ -116,20 +149,39 @@ func (c *Checker) bind(revision int64, key string, pod *v1.Pod) *holder {
 			continue
 		}
 		for _, mine := range h.ports {
-			if slices.ContainsFunc(other.ports, mine.collides) {
-				c.report(Overlap, revision, "%s (%s) got %s on %s, which %s (%s) has held since revision %d",
+			if rule := clash(mine, other.ports, h.isForeign() || other.isForeign()); rule != "" {
+				c.report(rule, revision, "%s (%s) got %s on %s, which %s (%s) has held since revision %d",
 					key, pod.UID, mine, pod.Spec.NodeName, otherKey, other.pod.UID, other.boundAt)
 				break
 			}
 		}
 	}
 	c.checkClaims(revision, key, h)
+	c.checkEndpoints(revision, key, h)
 	c.bound[key] = h
 	c.Binds++
 	if len(h.ports) > 0 {
 		c.BindsWithPorts++
+		if h.isForeign() {
+			c.ForeignBinds++
+		}
 	}
 	return h
+}
+
+// clash returns the rule that two pods on a node break with these ports, if any. Two
+// schedulers can always race for one static port, and the kubelet then rejects the second pod.
+func clash(mine hostPort, theirs []hostPort, foreign bool) Rule {
+	for _, other := range theirs {
+		switch {
+		case !mine.collides(other):
+		case !foreign:
+			return Overlap
+		case mine.assigned || other.assigned:
+			return Met
+		}
+	}
+	return ""
 }
 
 func (c *Checker) report(rule Rule, revision int64, format string, args ...any) {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -21,7 +22,7 @@ func put(name string, edits ...edit) step {
 	return func(c *Checker, revision int64) {
 		pod := &v1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Name: name, UID: types.UID(name), Annotations: map[string]string{}},
-			Spec:       v1.PodSpec{NodeName: "n1"},
+			Spec:       v1.PodSpec{NodeName: "n1", SchedulerName: ourScheduler},
 		}
 		for _, e := range edits {
 			e(pod)
@@ -59,6 +60,8 @@ func initContainer(policy *v1.ContainerRestartPolicy) edit {
 func on(node string) edit             { return func(pod *v1.Pod) { pod.Spec.NodeName = node } }
 func annotate(key, value string) edit { return func(pod *v1.Pod) { pod.Annotations[key] = value } }
 func finished(pod *v1.Pod)            { pod.Status.Phase = v1.PodSucceeded }
+func running(pod *v1.Pod)             { pod.Status.Phase = v1.PodRunning }
+func foreign(pod *v1.Pod)             { pod.Spec.SchedulerName = v1.DefaultSchedulerName }
 func terminating(pod *v1.Pod)         { pod.DeletionTimestamp = &metav1.Time{} }
 func copied(pod *v1.Pod)              { pod.UID = "other" }
 
@@ -83,6 +86,9 @@ func TestReplay(t *testing.T) {
 		{"an unbound pod holds nothing", []step{put("a", tcp, on("")), put("b", tcp)}, ""},
 		{"static on dynamic", []step{put("a", tcp), put("b", static("192.0.2.1"))}, Overlap},
 		{"static on the pod's own dynamic", []step{put("a", tcp, static(""))}, Overlap},
+		{"another scheduler's on dynamic", []step{put("a", tcp), put("b", foreign, static(""))}, Met},
+		{"dynamic on another scheduler's", []step{put("a", foreign, static("192.0.2.1")), put("b", tcp)}, Met},
+		{"static on another scheduler's", []step{put("a", foreign, static("")), put("b", static(""))}, ""},
 		{"two addresses", []step{put("a", static("192.0.2.1")), put("b", static("192.0.2.2"))}, ""},
 		{"two spellings", []step{put("a", static("2001:db8::1")), put("b", static("2001:DB8:0::1"))}, Overlap},
 		{"0.0.0.0 and IPv6", []step{put("a", static("0.0.0.0")), put("b", static("2001:db8::1"))}, Overlap},
@@ -137,7 +143,7 @@ func TestSharesNoCodeWithTheProduct(t *testing.T) {
 	}
 }
 
-func TestClaimRules(t *testing.T) {
+func TestClaimAndEndpointRules(t *testing.T) {
 	claim := func(node string, port int) step {
 		return func(c *Checker, revision int64) {
 			c.PutClaim(revision, "ns/a", fmt.Appendf(nil, `{"spec":{"node":%q,"ports":[{"name":"p","protocols":["TCP"],"port":%d,"count":1}]}}`, node, port))
@@ -145,6 +151,16 @@ func TestClaimRules(t *testing.T) {
 	}
 	elect, giveUp := func(c *Checker, revision int64) { c.NewLeader(revision) }, func(c *Checker, _ int64) { c.DeleteClaim("ns/a") }
 	kept, rival := put("a", given("tcp,keep", 7000, 1, "TCP")), put("b", given("tcp", 7000, 1, "TCP"))
+	runs, moved := put("a", given("tcp,keep", 7000, 1, "TCP"), running), put("a", given("tcp,keep", 7001, 1, "TCP"))
+	publish := func(ready bool) step {
+		return func(c *Checker, revision int64) {
+			c.PutSlice(revision, &discoveryv1.EndpointSlice{
+				Ports:     []discoveryv1.EndpointPort{{Port: new(int32(7000)), Protocol: new(v1.ProtocolTCP)}},
+				Endpoints: []discoveryv1.Endpoint{{NodeName: new("n1"), Conditions: discoveryv1.EndpointConditions{Ready: &ready}}},
+			})
+		}
+	}
+	withdraw, waits := func(c *Checker, _ int64) { c.DeleteSlice("/") }, put("b", on(""))
 	for name, c := range map[string]struct {
 		steps []step
 		want  []Rule
@@ -154,6 +170,16 @@ func TestClaimRules(t *testing.T) {
 		"the leader may not have seen it":   {[]step{kept, elect, claim("n1", 7000), remove("a"), rival}, nil},
 		"the last leader may have bound it": {[]step{kept, claim("n1", 7000), remove("a"), put("b", on("")), elect, rival}, nil},
 		"it was given up":                   {[]step{kept, claim("n1", 7000), remove("a"), elect, giveUp, rival}, nil},
+		"its pod has moved":                 {[]step{kept, claim("n1", 7000), remove("a"), elect, moved, rival}, nil},
+		"it ran, and has no claim yet":      {[]step{kept, runs, remove("a"), rival}, []Rule{GivenAway}},
+		"it never ran":                      {[]step{kept, remove("a"), rival}, nil},
+		"it ran under the last leader":      {[]step{kept, runs, remove("a"), elect, rival}, nil},
+		"it ran and was given up":           {[]step{kept, runs, remove("a"), giveUp, rival}, nil},
+		"it ran and has moved":              {[]step{kept, runs, remove("a"), moved, rival}, nil},
+		"a ready endpoint leads there":      {[]step{publish(true), elect, publish(true), waits, rival}, []Rule{Misled}},
+		"one that is not ready":             {[]step{publish(false), elect, waits, rival}, nil},
+		"one that was withdrawn":            {[]step{publish(true), elect, withdraw, waits, rival}, nil},
+		"one that may not have been seen":   {[]step{elect, publish(true), waits, rival}, nil},
 		"another port":                      {[]step{kept, claim("n1", 7001)}, []Rule{Unfounded}},
 		"another node":                      {[]step{kept, claim("n2", 7000)}, []Rule{Unfounded}},
 		"no option keep":                    {[]step{put("a", given("tcp", 7000, 1, "TCP")), claim("n1", 7000)}, []Rule{Unfounded}},

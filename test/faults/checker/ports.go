@@ -27,6 +27,7 @@ type hostPort struct {
 	port     int
 	protocol string
 	address  net.IP
+	assigned bool
 }
 
 func (c hostPort) String() string { return fmt.Sprintf("%d/%s", c.port, c.protocol) }
@@ -47,7 +48,7 @@ func staticPorts(pod *v1.Pod) (ports []hostPort) {
 	for _, container := range slices.Concat(pod.Spec.Containers, sidecars) {
 		for _, p := range container.Ports {
 			if p.HostPort != 0 {
-				ports = append(ports, hostPort{int(p.HostPort), string(cmp.Or(p.Protocol, v1.ProtocolTCP)), net.ParseIP(p.HostIP)})
+				ports = append(ports, hostPort{int(p.HostPort), string(cmp.Or(p.Protocol, v1.ProtocolTCP)), net.ParseIP(p.HostIP), false})
 			}
 		}
 	}
@@ -75,7 +76,7 @@ type entry struct {
 func (e entry) ports() (ports []hostPort) {
 	for i := range e.Count {
 		for _, protocol := range e.Protocols {
-			ports = append(ports, hostPort{port: e.Port + i, protocol: protocol})
+			ports = append(ports, hostPort{port: e.Port + i, protocol: protocol, assigned: true})
 		}
 	}
 	return ports

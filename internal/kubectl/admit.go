@@ -150,6 +150,10 @@ func (o *explainOptions) tryCreate(ctx context.Context, s *subject, in *input) e
 		return o.noteFailure(s, "Its pods", err)
 	}
 	created.Name, created.UID, created.Status = s.pod.Name, "", v1.PodStatus{}
+	// Admission steers a static port round the nodes that have it assigned, but a DaemonSet's pods cannot go round.
+	if s.workload != nil && s.workload.everyNode && !podports.HasRequests(created) {
+		created.Spec.Affinity = s.pod.Spec.Affinity
+	}
 	s.pod, s.admitted = created, true
 	return nil
 }

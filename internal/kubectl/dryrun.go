@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -46,6 +47,10 @@ type trial struct {
 func (d *dryRun) newTrial(ctx context.Context, pod *v1.Pod) (*trial, *allocator.Refusal, error) {
 	t := &trial{pod: pod, pools: &pools.Table{}}
 	if requests, _ := podports.Requests(pod); len(requests) == 0 {
+		if d.isForeign(pod) { // what a node has reserved is kept only from our scheduler's own pods
+			pod = pod.DeepCopy()
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podports.HandedOverKey, "true")
+		}
 		// Without a valid request, NewDemand does not look at the rules.
 		demand, refusal := allocator.NewDemand(pod, allocator.Rules{})
 		t.demand = demand
@@ -62,7 +67,7 @@ func (d *dryRun) newTrial(ctx context.Context, pod *v1.Pod) (*trial, *allocator.
 	profile, _ := d.catalog.Profile(pod.Spec.SchedulerName)
 	t.pools = d.catalog.Table(profile, cluster.Unseen{Nodes: d.snapshot.NodesUnseen, Namespace: !seen})
 	for _, other := range d.snapshot.Waiting {
-		if _, ours := d.catalog.Profile(other.Spec.SchedulerName); !ours {
+		if d.isForeign(other) {
 			t.withheld = append(t.withheld, podports.Static(other)...)
 		}
 	}
@@ -73,6 +78,15 @@ func (d *dryRun) newTrial(ctx context.Context, pod *v1.Pod) (*trial, *allocator.
 	demand, refusal := claims.Demand(pod, rules, d.snapshot.ClaimsOff)
 	t.demand, t.unsure = demand, !seen || d.catalog.Guessed
 	return t, refusal, nil
+}
+
+// isForeign reports whether the pod is known to belong to a scheduler or a profile without the plugin.
+func (d *dryRun) isForeign(pod *v1.Pod) bool {
+	if d.catalog == nil {
+		return false
+	}
+	_, ours := d.catalog.Profile(pod.Spec.SchedulerName)
+	return !ours
 }
 
 // namespaceLabels returns the labels that a namespace has once the files are

@@ -11,6 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
 )
 
 // template has the request a, unless that is empty, and more fields in its container.
@@ -103,6 +105,14 @@ func TestWaitingPodOfAnotherScheduler(t *testing.T) {
 		{name: "its number", prepare: waits, manifest: pod("tcp,port=7001", ""), code: ExitNo, says: []string{"a waiting pod of another scheduler declares it"}},
 		{name: "the whole pool", prepare: waits, manifest: pod("tcp,count=4", ""), code: ExitNo, says: []string{"a waiting pod of another scheduler declares 7001/TCP"}},
 		{name: "another protocol", prepare: waits, manifest: pod("udp,count=4", "")},
+	})
+}
+
+func TestReservedPortIsForOtherSchedulers(t *testing.T) {
+	reserve, theirs := func(r *rig) { r.n1().Annotations[nodeconfig.ReservedKey] = "8080" }, pod("", fixedPort)
+	runCommands(t, []commandCase{
+		{name: "theirs", prepare: reserve, manifest: theirs, says: []string{"n1 Yes"}},
+		{name: "ours", prepare: reserve, manifest: strings.Replace(theirs, "spec: {", "spec: {schedulerName: hostport-scheduler, ", 1), says: []string{"n1 No 8080/TCP is withheld"}},
 	})
 }
 

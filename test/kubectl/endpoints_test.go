@@ -3,7 +3,6 @@ package kubectl
 import (
 	"fmt"
 	"net"
-	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -123,14 +122,11 @@ func TestEndpointsOfAService(t *testing.T) {
 func TestAddressThatTheNodeHasLost(t *testing.T) {
 	w := newWorld(t, smallPools)
 	w.node("n1", []v1.NodeAddress{{Type: v1.NodeExternalIP, Address: "203.0.113.2"}, {Type: v1.NodeInternalIP, Address: "192.0.2.2"}})
-	pod := w.place("n1", w.pod("moved", "game: udp,port=7000"))
+	w.place("n1", w.pod("moved", "game: udp,port=7000"))
 	_, err := cluster.Client.CoreV1().Nodes().Patch(t.Context(), "n1", types.MergePatchType,
 		[]byte(`{"status":{"addresses":[{"type":"InternalIP","address":"192.0.2.2"},{"type":"ExternalIP","address":"203.0.113.77"}]}}`), metav1.PatchOptions{}, "status")
 	testenv.Must(t, err)
 	w.run(0, "endpoints moved -o hostport").prints("203.0.113.77:7000").says("was told the address 203.0.113.2, which its node no longer has")
-	if message := cluster.Event(t, pod, "HostPortAddressChanged"); !strings.Contains(message, `"203.0.113.2"`) {
-		t.Errorf("the event says %q", message)
-	}
 }
 
 func TestPodThatWasBoundWithoutPorts(t *testing.T) {

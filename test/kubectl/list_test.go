@@ -101,7 +101,7 @@ func TestControlCodesNeverShow(t *testing.T) {
 	cluster.Pending(t, cluster.Create(t, w.pod("bad", "a: "+nasty)), "invalid")
 	cluster.Pending(t, cluster.Create(t, w.pod("blocked", "a: tcp,port=7000")), "7000")
 
-	for line, code := range map[string]int{"list": 0, "endpoints": 0, "nodes": 0, "explain odd": 0, "explain bad": 2, "explain blocked": 2} {
+	for line, code := range map[string]int{"list": 0, "endpoints": 0, "nodes": 0, "explain odd": 2, "explain bad": 2, "explain blocked": 2} {
 		for _, format := range []string{"wide", "json", "yaml"} {
 			r := w.run(code, line+" -o "+format).says("forged")
 			if all := r.out + r.errOut; strings.ContainsFunc(all, func(c rune) bool { return c != '\n' && !unicode.IsGraphic(c) }) || strings.Contains(all, "\nline") {
@@ -112,7 +112,8 @@ func TestControlCodesNeverShow(t *testing.T) {
 	if got := items[kubectl.Holder](w.run(0, "list -o json"))[0].Name; got != nasty {
 		t.Errorf("JSON has the name %q, want %q", got, nasty)
 	}
-	w.run(0, "endpoints odd -o hostport").prints(`\u001b[2J\u0007\u009b\u202e\udb40\udc41\u007f\u000d\u0009forged\u000aline:7000`)
+	w.place("n1", w.pod("plain", "a: tcp,port=7001"))
+	w.run(0, "endpoints plain -o hostport").prints(`\u001b[2J\u0007\u009b\u202e\udb40\udc41\u007f\u000d\u0009forged\u000aline:7001`)
 }
 
 func TestUnreadableRecord(t *testing.T) {
@@ -122,6 +123,20 @@ func TestUnreadableRecord(t *testing.T) {
 	pod.Annotations[podports.RecordKey], pod.Annotations[podports.PortPrefix+"a"] = "{", "7001"
 	cluster.Create(t, pod)
 	w.run(0, "list --no-headers").prints("gone 7001/UDP damaged <none> salvaged Assigned").says("Warning: pod NS/damaged: the record is damaged")
+}
+
+func TestClash(t *testing.T) {
+	w := newWorld(t, smallPools)
+	w.node("n1", nil)
+	w.place("n1", w.pod("game", "a: tcp,port=7000"))
+	other := cluster.Namespace(t, nil)
+	static := testenv.WithHostPort(testenv.Pod(other, "static"), "", 7000, v1.ProtocolTCP)
+	static.Spec.NodeName = "n1"
+	cluster.Create(t, static)
+	w.run(0, "list --no-headers").prints("n1 7000/TCP game a assigned Assigned " + other + "/static")
+	w.run(2, "endpoints -o hostport").prints("").says("is also held by pod")
+	cluster.Delete(t, static)
+	w.run(0, "endpoints -o hostport").prints("192.0.2.1:7000")
 }
 
 func TestCompletion(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/internal/kubectl"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -21,19 +22,20 @@ import (
 	"hostports.dev/scheduler/test/testenv"
 )
 
-// installed gives the test a cluster of its own, with the chart, its scheduler and the controllers of workloads.
-func installed(t *testing.T, pools string) world {
+// installed gives the test a cluster of its own, with the chart, its scheduler and controller, and the controllers of workloads.
+func installed(t *testing.T, pools string) testenv.Controller {
 	shared := cluster
 	cluster = testenv.New(t, controlplane.Options{})
 	t.Cleanup(func() { cluster = shared })
-	cluster.Install(t, "--set=poolSource=Config,controller.enabled=false,scheduler.replicas=0", "--set-json=pools="+pools)
+	cluster.Install(t, "--set=poolSource=Config,scheduler.replicas=0", "--set-json=pools="+pools)
+	controller := cluster.RunInstalledController(t)
 	cluster.RunInstalledScheduler(t)
 	cluster.RunControllerManager(t, "deployment,replicaset,replicationcontroller,statefulset,daemonset,job", "--kube-api-qps=500")
 	w := world{t, cluster.Namespace(t, nil)}
 	w.node("first", nil)
 	cluster.Delete(t, w.place("first", w.pod("leader-is-up", "a: tcp")))
 	testenv.Must(t, cluster.Client.CoreV1().Nodes().Delete(t.Context(), "first", metav1.DeleteOptions{}))
-	return w
+	return controller
 }
 
 // workloadOf returns a manifest. Its pods have this request, unless it is empty, and more fields in their container.
@@ -82,7 +84,7 @@ func (w world) apply(manifest string, pods int) (bound int) {
 }
 
 func TestExplainWorkloads(t *testing.T) {
-	installed(t, `[{"name":"default","ports":"7000-7011"}]`)
+	controller := installed(t, `[{"name":"default","ports":"7000-7011"}]`)
 	const fixed = "ports: [{name: http, containerPort: 9926}]"
 	run := func(name string, test func(w world, explain func(int, string) result)) {
 		t.Run(name, func(t *testing.T) {
@@ -99,7 +101,7 @@ func TestExplainWorkloads(t *testing.T) {
 		})
 	}
 
-	run("a user who may only read gets the exit code for one pod", func(w world, explain func(int, string) result) {
+	run("a user who may only read gets the same answers", func(w world, explain func(int, string) result) {
 		name, rbac := metav1.ObjectMeta{Name: "reader"}, cluster.Client.RbacV1()
 		all := []string{"*"}
 		_, err := rbac.ClusterRoles().Create(w.Context(), &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{{APIGroups: all, Resources: all, Verbs: []string{"get", "list"}}}}, metav1.CreateOptions{})
@@ -108,10 +110,68 @@ func TestExplainWorkloads(t *testing.T) {
 		testenv.Must(w, err)
 		testenv.Eventually(w, func() error { return w.command("list --as reader").Run() })
 
-		tooMany := workloadOf("Deployment", "many", 4, "", fixed)
-		explain(2, tooMany).says("There is room for 3 of its 4 pods.")
-		w.run(0, "explain --as reader -f "+w.file("in.yaml", tooMany)).says("admission is not checked", "the exit code is for one pod", "There is room for 3 of its 4 pods.")
-		w.run(2, "explain --as reader -f "+w.file("in.yaml", workloadOf("Deployment", "large", 4, "tcp,count=13", "")))
+		for manifest, code := range map[string]int{
+			workloadOf("Deployment", "many", 4, "", fixed):                                 2,
+			workloadOf("Deployment", "large", 4, "tcp,count=13", ""):                       2,
+			workloadOf("Deployment", "freed", 4, "tcp,replaces=http,env=PORT", fixed):      0,
+			workloadOf("Job", "probed", 1, "tcp", "livenessProbe: {tcpSocket: {port: a}}"): 0,
+		} {
+			w.run(code, "explain --as reader -f "+w.file("in.yaml", manifest)).says("only the rules for host ports are checked").prints(explain(code, manifest).out)
+		}
+		refused := workloadOf("Deployment", "probed", 1, "udp", "livenessProbe: {tcpSocket: {port: a}}")
+		explain(2, refused).says("that request lacks TCP")
+		w.run(2, "explain --as reader -f "+w.file("in.yaml", refused)).says("that request lacks TCP")
+	})
+
+	run("the advised annotations free a workload", func(w world, explain func(int, string) result) {
+		const service = "---\n{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80, targetPort: 9926}]}}\n"
+		manifest := workloadOf("Deployment", "web", 5, "", fixed+", env: [{name: LISTEN, value: ':9926'}], livenessProbe: {httpGet: {port: 8081}}") + service
+		for _, a := range items[kubectl.Explanation](w.run(2, "explain -o json -f "+w.file("in.yaml", manifest)))[0].Advice.Annotations {
+			entry := fmt.Sprintf("%s: %q, ", a.Key, a.Value)
+			if a.Service == "" {
+				manifest = strings.Replace(manifest, "annotations: {", "annotations: {"+entry, 1)
+			} else {
+				manifest = strings.Replace(manifest, "Service, metadata: {", "Service, metadata: {annotations: {"+entry+"}, ", 1)
+			}
+		}
+		if r := explain(0, manifest).says("room for 5 of its 5"); r.errOut != "" || strings.Contains(r.out, "STANDS-IN") {
+			w.Errorf("something is left in\n%s%s%s", manifest, r.out, r.errOut)
+		}
+		workload, _, _ := strings.Cut(manifest, "---")
+		if bound := w.apply(workload, 5); bound != 5 {
+			w.Errorf("%d of 5 pods are bound to the three nodes", bound)
+		}
+	})
+
+	run("a pod waits for the node of its claim", func(w world, _ func(int, string) result) {
+		first := cluster.Bound(w, cluster.Create(w, w.pod("db", "a: tcp,keep")))
+		home := first.Spec.NodeName
+		ours, err := client.New(cluster.Config)
+		testenv.Must(w, err)
+		testenv.Eventually(w, func() error {
+			_, err := ours.Claims(w.namespace).Get(w.Context(), "db", metav1.GetOptions{})
+			return err
+		})
+		_, err = cluster.Client.CoreV1().Nodes().Patch(w.Context(), home, types.MergePatchType, []byte(`{"spec":{"unschedulable":true}}`), metav1.PatchOptions{})
+		testenv.Must(w, err)
+		cluster.Delete(w.T, first)
+		w.run(0, "list").says("db a claimed Away")
+		w.run(0, "nodes "+home).says("8% 1 11")
+
+		second := cluster.Create(w, w.pod("db", "a: tcp,keep"))
+		cluster.Pending(w, second, "the node of the pod's HostPortClaim")
+		w.run(2, "explain db").says("No the pod waits for node "+w.tidy(home), "kubectl delete hostportclaim --namespace NS db")
+		testenv.Must(w, ours.Claims(w.namespace).Delete(w.Context(), "db", metav1.DeleteOptions{}))
+		if cluster.Bound(w, second).Spec.NodeName == home {
+			w.Error("the pod is on the cordoned node")
+		}
+	})
+
+	run("a DaemonSet of another scheduler meets an assigned port", func(w world, explain func(int, string) result) {
+		w.place(w.namespace+"-0", w.pod("holder", "a: tcp,port=7000"))
+		daemons := strings.Replace(workloadOf("DaemonSet", "d", 0, "", "ports: [{containerPort: 7000}]"), "hostport-scheduler", "other", 1)
+		w.explains("-f "+w.file("in.yaml", daemons), "there is room on 2 of those 3")
+		explain(2, daemons).says("NS/holder holds 7000/TCP")
 	})
 
 	run("admission has the last word", func(w world, explain func(int, string) result) {
@@ -122,7 +182,7 @@ func TestExplainWorkloads(t *testing.T) {
 		explain(2, strings.Replace(podManifest("tcp"), "hostport-scheduler", "volcano", 1)).says("kubectl apply would be refused", "set schedulerName to hostport-scheduler")
 		explain(0, workloadOf("Deployment", "sfu", 4, "tcp,replaces=http,env=PORT", fixed)).says("There is room for 4 of its 4 pods.")
 		explain(0, "apiVersion: v1\nkind: Namespace\nmetadata: {name: "+w.namespace+"}\n---\n"+workloadOf("Job", "j", 2, "tcp", "")).says("room for 2 of its 2")
-		w.run(0, "explain -n absent -f "+w.file("in.yaml", workloadOf("Deployment", "sfu", 4, "tcp,replaces=http,env=PORT", fixed))).says("admission is not checked", "room for 4 of its 4")
+		w.run(0, "explain -n absent -f "+w.file("in.yaml", workloadOf("Deployment", "sfu", 4, "tcp,replaces=http,env=PORT", fixed))).says("only the rules for host ports are checked", "room for 4 of its 4")
 		namesake := workloadOf("Deployment", "sfu", 4, "tcp,replaces=a", "ports: [{name: a, containerPort: 9926}]")
 		if r := w.run(0, "explain -n absent -f "+w.file("in.yaml", namesake)); strings.Contains(r.errOut, "declared port of that name") {
 			w.Errorf("a request that replaces the port of its own name gets %q", r.errOut)
@@ -162,7 +222,7 @@ func TestExplainWorkloads(t *testing.T) {
 	})
 
 	run("the mistakes of what is running", func(w world, _ func(int, string) result) {
-		w.apply(workloadOf("StatefulSet", "db", 1, "tcp", "livenessProbe: {tcpSocket: {port: a}}"), 1)
+		w.apply(workloadOf("StatefulSet", "db", 1, "tcp", "livenessProbe: {tcpSocket: {port: typo}}"), 1)
 		for _, subject := range []string{"statefulset/db", "db-0"} {
 			if r := w.run(0, "explain "+subject); !strings.Contains(r.errOut, "can never reach it") {
 				w.Errorf("%s gets the warnings %q", subject, r.errOut)
@@ -219,6 +279,14 @@ func TestExplainWorkloads(t *testing.T) {
 	if t.Log(verdicts); verdicts[kubectl.Yes] < 8 || verdicts[kubectl.No] < 8 {
 		t.Error("the verdicts are too one-sided to show agreement")
 	}
+
+	run("the controller is down", func(_ world, explain func(int, string) result) {
+		controller.Shutdown()
+		const down = "would be refused: the controller that admits pods with requests does not answer"
+		explain(2, podManifest("tcp")).says(down)
+		explain(2, workloadOf("Deployment", "web", 1, "tcp,replaces=http", fixed)).says("Its pods "+down, "fit on 3 of 3")
+		explain(0, workloadOf("Deployment", "plain", 1, "", fixed))
+	})
 }
 
 // explains waits until explain says something, whatever its exit code.

@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
-- rendered.yaml # ../plugin/kustomize.sh supplies it
+- rendered.yaml # ../hostports-kustomize/kustomize.sh supplies it
 patches:
 # The targets choose the objects. Kustomize ignores the names inside the patches.
 - target: {kind: Deployment, labelSelector: app.kubernetes.io/name=web}

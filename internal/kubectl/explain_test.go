@@ -13,6 +13,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/resources"
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
 
 // template has the request a, unless that is empty, and more fields in its container.
@@ -50,6 +52,12 @@ func TestAdmissionWithoutADryRun(t *testing.T) {
 		{name: "probes are off", prepare: with("--probes=false"), manifest: pod("tcp,replaces=http", probed+", "+fixedPort), code: ExitNo, says: []string{"probes.enabled", "fit on 2 of 2"}},
 		{name: "claims are limited", prepare: with("--claim-max-away-ports=1"), manifest: pod("tcp,count=2,keep", ""), code: ExitNo, says: []string{"a namespace may keep 1"}},
 		{name: "capacity is on", prepare: with("--capacity"), manifest: pod("tcp", ""), code: ExitNo, says: []string{"has not advertised tcp.hostports.dev/default"}},
+		{name: "many pools are advertised on demand", manifest: pod("tcp", ""), prepare: func(r *rig) {
+			with("--capacity")(r)
+			for i := range resources.ManyPools {
+				r.add("hostportpools", &v1alpha1.HostPortPool{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("p", i)}, Spec: v1alpha1.PoolSpec{Ports: fmt.Sprint(100 + i)}})
+			}
+		}},
 		{name: "static ports are denied", prepare: with("--static-ports=Deny"), manifest: pod("", "ports: [{containerPort: 7001}]"), code: ExitNo, says: []string{"7001 is inside the pool default"}},
 		{name: "another release's arguments", prepare: with("--static-ports=Newer"), manifest: pod("tcp", ""), code: ExitError, says: []string{"use the plugin of the installed release"}},
 		{name: "the settings are unseen", prepare: func(r *rig) { r.tenant = []string{"deployments"} }, manifest: pod("tcp", probed), says: []string{"the chart's default values", "fit on 2 of 2"}},
@@ -131,6 +139,7 @@ func TestRenderedChart(t *testing.T) {
 		}},
 		{name: "nothing is left", manifest: pod("tcp,replaces=http", fixedPort) + strings.Replace(service, "{}", "{hostports.dev/target-ports: 8080=a}", 1), omits: []string{"STANDS-IN", "Annotate"}},
 		{name: "a Service is refused", manifest: pod("tcp", "") + strings.Replace(service, "{}", "{hostports.dev/target-ports: a=8080}", 1), code: ExitNo, says: []string{"service/web in namespace mine:", "write NUMBER=REQUEST"}},
+		{name: "a misspelt kind", manifest: pod("tcp", "") + strings.Replace(service, "Service", "service", 1), code: ExitError, says: []string{`no kind "service" in "v1"`}},
 		{name: "another group's Service", manifest: pod("tcp", "") + "---\n{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {name: k}, spec: {ports: 1}}"},
 		{name: "a Secret without base64", manifest: broken("stringData", "data"), code: ExitError, says: []string{"Secret s: it cannot be read"}, omits: hidden},
 		{name: "a Secret without its kind", manifest: broken("kind: Secret,", ""), code: ExitError, says: []string{"'Kind' is missing"}, omits: hidden},

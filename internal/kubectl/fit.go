@@ -37,7 +37,7 @@ func (d *dryRun) try(ctx context.Context, t *trial, node *cluster.Node) (NodeFit
 	refusal := ports.Fit(t.demand, nominees)
 	if refusal == nil {
 		for _, name := range slices.Sorted(maps.Keys(resources.Requested(t.pod))) {
-			if node.Advertised[name] == 0 && !d.snapshot.NodesUnseen {
+			if node.Advertised[name] == 0 && !d.snapshot.NodesUnseen && len(t.pools.Serving()) <= resources.ManyPools {
 				fit.Reason, fit.Message, fit.refusal = notAdvertised, fmt.Sprintf("the controller has not advertised %s here", name), "Insufficient "+string(name)
 				return fit, nil
 			}

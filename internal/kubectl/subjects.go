@@ -97,7 +97,7 @@ func (o *explainOptions) read(args []string) (*input, error) {
 			in.pools = append(in.pools, pool)
 		}
 		namespace := cmp.Or(object.GetNamespace(), o.namespace)
-		if err := o.addToManifest(in, object, namespace); err != nil {
+		if err := cmp.Or(checkKind(object), o.addToManifest(in, object, namespace)); err != nil {
 			return nil, fmt.Errorf("%s: %s %s: %w", info.Source, object.GetKind(), object.GetName(), err)
 		}
 		subjects, err := o.subjectsIn(object, namespace, live)

@@ -33,14 +33,18 @@ type workload struct {
 	firstOrdinal int
 }
 
+// checkKind refuses a misspelt built-in kind, which would otherwise be passed over as a custom one.
+func checkKind(object *unstructured.Unstructured) error {
+	if kind := object.GroupVersionKind(); !scheme.Scheme.Recognizes(kind) && slices.Contains([]string{v1.GroupName, appsv1.GroupName, batchv1.GroupName}, kind.Group) {
+		return fmt.Errorf("kubectl apply would fail, because Kubernetes has no kind %q in %q: check their spelling and letter case", kind.Kind, object.GetAPIVersion())
+	}
+	return nil
+}
+
 // workloadOf returns nil for a pod, and for any kind that is not built in.
 func workloadOf(object *unstructured.Unstructured) (*workload, error) {
-	kind := object.GroupVersionKind()
-	typed, err := scheme.Scheme.New(kind)
+	typed, err := scheme.Scheme.New(object.GroupVersionKind())
 	if runtime.IsNotRegisteredError(err) {
-		if slices.Contains([]string{v1.GroupName, appsv1.GroupName, batchv1.GroupName}, kind.Group) {
-			return nil, fmt.Errorf("kubectl apply would fail, because Kubernetes has no kind %q in %q: check their spelling and letter case", kind.Kind, object.GetAPIVersion())
-		}
 		return nil, nil
 	}
 	if _, err := decode(object.Object, typed); err != nil {

@@ -19,7 +19,7 @@ const ServicePeriod = time.Second
 // watch makes changes in the cluster wake the loop.
 func (a *Agent) watch() error {
 	add := func(to cache.SharedIndexInformer, handler cache.ResourceEventHandler) error {
-		_, err := to.AddEventHandler(handler)
+		_, err := to.AddEventHandler(informer.AfterFirstList(handler)) // the first pass covers that list
 		return err
 	}
 	c := a.caches
@@ -30,7 +30,7 @@ func (a *Agent) watch() error {
 		})),
 		add(c.podInformer, informer.OnChange(func(_, _ *v1.Pod) { a.requestPass() })),
 		add(c.namespaceInformer, informer.OnChange(func(_, _ *v1.Namespace) { a.requestPass() })),
-		add(c.serviceInformer, informer.AfterFirstList(informer.OnChange(a.changedServices.note))),
+		add(c.serviceInformer, informer.OnChange(a.changedServices.note)),
 	)
 }
 

@@ -144,29 +144,23 @@ func TestServicesCauseFewPasses(t *testing.T) {
 	r.setStatus(cluster.BindWithPorts(t, cluster.Create(t, pod), r.NodeName, 27017), `{"podIPs": [{"ip": "10.0.0.1"}], "podIP": "10.0.0.1"}`)
 	r.patchNode(forwarding.NodePatch{Labels: map[string]string{nodeconfig.ForwardingLabel: "true"}, Annotations: map[string]string{forwarding.AgentKey: string(forwarding.Running)}})
 	r.start()
-	exceptionsAre := func(count int) {
-		t.Helper()
-		await(t, "exceptions", count, func() int { return len(r.kernel.get().exceptions) })
-	}
 
 	for range 20 {
 		r.addService(80)
 	}
 	r.addService(27017)
-	exceptionsAre(1)
+	await(t, "exceptions", 1, func() int { return len(r.kernel.get().exceptions) })
 	await(t, "the timer and the ticker", 2, r.clock.Waiters)
 	for range 20 {
 		r.addService(27017)
 	}
-	exceptionsAre(1)
+	if passes := r.kernel.get().passes; passes != 2 {
+		t.Errorf("the start and 41 Services caused %d passes", passes)
+	}
 	await(t, "exceptions", 21, func() int {
 		r.clock.Step(agent.ServicePeriod)
 		return len(r.kernel.get().exceptions)
 	})
-	// The first list of each cache can cause a pass too.
-	if passes := r.kernel.get().passes; passes > 8 {
-		t.Errorf("41 Services caused %d passes", passes)
-	}
 }
 
 // recordingSources keeps the pod networks of each call.

@@ -111,7 +111,7 @@ func (f *family) sets() []*nftables.Set {
 		{Table: table, Name: f.ports, KeyType: concat(protocol, port), IsMap: true, DataType: concat(f.addressType, port)},
 		{Table: table, Name: f.hairpins, KeyType: concat(f.addressType, f.addressType)},
 		{Table: table, Name: f.services, KeyType: concat(f.addressType, protocol, port)},
-		// This repeats the map, as a pod's address and a host port. Before Linux 6.5 a rule cannot use a map as a set.
+		// This repeats the map, as a pod's address and a host port. The guard needs the address in the key.
 		{Table: table, Name: f.guarded, KeyType: concat(f.addressType, protocol, port)},
 	}
 }

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
+	"hostports.dev/scheduler/test/faults/checker"
 	"hostports.dev/scheduler/test/faults/proxy"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -32,8 +33,9 @@ func TestOneScheduler(t *testing.T) {
 		s := newScene(t, c)
 		_, b, _ := s.loseReply(mutant(t, noSettling), http.StatusGatewayTimeout)
 		c.Bound(t, b)
-		s.history.wantOverlap(t)
+		s.history.wantBroken(t, checker.Overlap)
 	})
+	testSafeguards(t, c, scheduler)
 	t.Run("reply lost/pod terminating", func(t *testing.T) {
 		s := newScene(t, c)
 		r, bind, a, b := s.contend(scheduler, (*proxy.Exchange).Pass)
@@ -58,7 +60,7 @@ func TestOneScheduler(t *testing.T) {
 	t.Run("bind arrives after the scheduler gave up/overlaps without settling", func(t *testing.T) {
 		s := newScene(t, c)
 		s.deliverLate(mutant(t, noSettling))
-		s.history.wantOverlap(t)
+		s.history.wantBroken(t, checker.Overlap)
 	})
 
 	t.Run("request added during the bind", func(t *testing.T) {

@@ -17,7 +17,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"hostports.dev/scheduler/internal/kube/client"
+	"k8s.io/client-go/gentype"
+
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -32,7 +34,7 @@ const (
 // churn creates and ends pods, in the parts of their users and of the kubelet.
 type churn struct {
 	servers []corev1.PodInterface // each slot keeps to one API server
-	claims  *client.Claims
+	claims  *gentype.ClientWithList[*v1alpha1.HostPortClaim, *v1alpha1.HostPortClaimList]
 	history *history
 	scale   int // multiplies slots and lifetime
 	// refused counts the pods that were, at some time, seen not to fit.
@@ -92,10 +94,13 @@ func (c *churn) live(ctx, finish context.Context, random *rand.Rand, pods corev1
 		if apierrors.IsInvalid(err) {
 			panic(err)
 		}
-		pause(ctx, 100*time.Millisecond) // the control plane is down
+		pause(ctx, 100*time.Millisecond) // the control plane or the webhook is down
 		return
 	}
 	c.history.reach(ctx, created.ResourceVersion)
+	if len(pod.Spec.SchedulingGates) > 0 && !handOver(ctx, pods, created) {
+		return
+	}
 	if ending == 0 {
 		editRequest(ctx, pods, created)
 	}
@@ -114,6 +119,10 @@ func (c *churn) live(ctx, finish context.Context, random *rand.Rand, pods corev1
 		}
 		return
 	}
+	if pod.Labels["app"] == served {
+		c.linger(finish, name, 3, limit) // its containers start
+		_, _ = pods.Patch(ctx, name, types.MergePatchType, []byte(ready), metav1.PatchOptions{}, "status")
+	}
 	c.linger(finish, name, span, limit)
 	switch ending {
 	case 1, 2: // terminating, which keeps the ports
@@ -123,6 +132,12 @@ func (c *churn) live(ctx, finish context.Context, random *rand.Rand, pods corev1
 		_, _ = pods.Patch(ctx, name, types.MergePatchType, []byte(`{"status":{"phase":"Succeeded"}}`), metav1.PatchOptions{}, "status")
 		c.linger(finish, name, span/4, limit)
 	}
+}
+
+// handOver lets a pod of the default scheduler go on if admission has handed it to ours. That fails open, and
+// while the webhook or the leader is away such a pod can meet an assigned port, as docs/guarantees.md says.
+func handOver(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod) bool {
+	return pod.Spec.SchedulerName == testenv.SchedulerName && ungate(ctx, pods, pod.Name) == nil
 }
 
 // editRequest changes what a pod asks for, racing its bind. The
@@ -136,7 +151,7 @@ func editRequest(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod) {
 
 // linger returns after so many binds of other pods, after limit, or when the pod is gone.
 func (c *churn) linger(ctx context.Context, name string, binds int, limit time.Duration) {
-	until := c.history.totals().binds + binds
+	until := c.history.totals().Binds + binds
 	c.awaitFor(ctx, limit, name, func(pod *v1.Pod, binds int) bool { return pod == nil || binds >= until })
 }
 
@@ -209,6 +224,13 @@ func randomPod(random *rand.Rand, name string) *v1.Pod {
 		pod = request()
 	case 16:
 		pod = request("game: " + protocols + pick(random, ",keep", ",count=2,keep"))
+		pod.Labels = map[string]string{"app": served}
+	case 17, 18:
+		pod.Labels = map[string]string{"app": served}
+		// Some outlive their deletion, which is by force.
+		pod.Spec.TerminationGracePeriodSeconds = new(pick[int64](random, 0, 0, 0, 0, 1))
+	case 19:
+		pod = gated(static(request()), v1.DefaultSchedulerName)
 	}
 	return pod
 }

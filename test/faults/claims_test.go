@@ -1,7 +1,6 @@
 package faults
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -13,48 +12,20 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"hostports.dev/scheduler/internal/kube/client"
-	"hostports.dev/scheduler/manifests"
 	"hostports.dev/scheduler/test/testenv"
 )
 
 // claimant is the name of a pod whose claim lasts for a whole round.
 const claimant = "claimant"
 
-func installClaims(r *rig) {
-	objects, err := testenv.DecodeManifest(bytes.NewReader(manifests.ClaimCRD))
-	testenv.Must(r.t, err)
-	testenv.Must(r.t, testenv.Apply(r.t.Context(), r.cluster.Config, objects...))
-	claims, err := client.NewClaims(r.cluster.Config)
-	testenv.Must(r.t, err)
-	r.churn.claims = claims(namespace)
-	testenv.Eventually(r.t, func() error { return r.deleteClaims("") })
-}
-
 // deleteClaims deletes all but the named one.
 func (r *rig) deleteClaims(except string) error {
 	return r.churn.claims.DeleteCollection(r.t.Context(), metav1.DeleteOptions{}, metav1.ListOptions{FieldSelector: "metadata.name!=" + except})
 }
 
-// reviveController starts a controller if none is running. One exits when it loses its lease.
-func (r *rig) reviveController() {
-	if r.controller != nil && !r.controller.Exited() {
-		return
-	}
-	if r.controller != nil && strings.Contains(r.controller.LogTail(), "goroutine ") {
-		r.t.Fatalf("the controller crashed:\n%s", r.controller.LogTail())
-	}
-	r.controller = testenv.Run(r.t, testenv.Program(r.t, "controller"), "--kubeconfig="+r.cluster.Kubeconfig, "--listen-address=127.0.0.1:0", "--lease-duration=5s")
-}
-
-func (r *rig) killController() {
-	r.injector.count("controller killed")
-	r.controller.Stop()
-}
-
 // bindClaimant binds a pod with keep, and waits for its claim. leave deletes the pod: call it after a change of leader, since the new
 // one is sure to know the claim. comeBack creates the pod again, and fails the test unless it gets its node and number.
-func (r *rig) bindClaimant() (leave, comeBack func()) {
+func (r *rig) bindClaimant() (port int32, leave, comeBack func()) {
 	pods := r.cluster.Client.CoreV1().Pods(namespace)
 	bind := func() (address string) {
 		r.await(func() error {
@@ -67,13 +38,14 @@ func (r *rig) bindClaimant() (leave, comeBack func()) {
 			if address = pod.Spec.NodeName + ":" + pod.Annotations["port.hostports.dev/game"]; podErr != nil || err != nil {
 				return fmt.Errorf("the pod or its claim is missing: %w, %w", podErr, err)
 			}
+			port = claim.Spec.Ports[0].Port
 			return unless(address == fmt.Sprint(claim.Spec.Node, ":", claim.Spec.Ports[0].Port), "the pod is at %q, and its claim is %+v", address, claim.Spec)
 		})
 		return address
 	}
 	before := bind()
 	leave = func() { remove(r.t.Context(), pods, claimant) }
-	return leave, func() {
+	return port, leave, func() {
 		if after := bind(); after != before {
 			r.t.Errorf("a pod with a claim left %s, and came back to %s", before, after)
 		}

@@ -1,7 +1,10 @@
 package faults
 
 import (
+	"bytes"
 	"context"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -10,10 +13,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/faults/checker"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -61,16 +68,36 @@ func clientOf(c *testenv.Cluster, server *controlplane.Server) kubernetes.Interf
 	return kubernetes.NewForConfigOrDie(config)
 }
 
+func apiOf(t testing.TB, c *testenv.Cluster) *client.Client {
+	api, err := client.New(c.Config)
+	testenv.Must(t, err)
+	return api
+}
+
+// installCRD returns once one of the chart's CRDs is served.
+func installCRD(t testing.TB, c *testenv.Cluster, resource schema.GroupVersionResource) {
+	t.Helper()
+	manifest, err := os.ReadFile(filepath.Join(testenv.ChartDir(), "files", resource.Group+"_"+resource.Resource+".yaml"))
+	testenv.Must(t, err)
+	objects, err := testenv.DecodeManifest(bytes.NewReader(manifest))
+	testenv.Must(t, err)
+	testenv.Must(t, testenv.Apply(t.Context(), c.Config, objects...))
+	testenv.Eventually(t, func() error {
+		_, err := dynamic.NewForConfigOrDie(c.Config).Resource(resource).List(t.Context(), metav1.ListOptions{})
+		return err
+	})
+}
+
 // installFencingPolicy returns once the chart's policy refuses a stranger's binds, on every API server.
 func installFencingPolicy(t testing.TB, c *testenv.Cluster) {
 	t.Helper()
+	installCRD(t, c, v1alpha1.HostPortLeaders)
+	// The policy refuses nothing while no leader has announced itself.
+	_, err := apiOf(t, c).Leaders(metav1.NamespaceSystem).Create(t.Context(), &v1alpha1.HostPortLeader{ObjectMeta: metav1.ObjectMeta{Name: leaseName}, Holder: "nobody"}, metav1.CreateOptions{})
+	testenv.Must(t, ignore(apierrors.IsAlreadyExists, err))
 	objects, err := testenv.RenderChart("--show-only=templates/policy-fencing.yaml")
 	testenv.Must(t, err)
 	testenv.Must(t, testenv.Apply(t.Context(), c.Config, objects...))
-	// The policy refuses nothing while there is no lease.
-	if _, err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(t.Context(), testenv.ReleasedLease(leaseName), metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
-		testenv.Must(t, err)
-	}
 	for _, server := range c.APIServers {
 		pods := clientOf(c, server).CoreV1().Pods(namespace)
 		testenv.Eventually(t, func() error { return unless(isFenced(t, pods, "stranger"), "the policy lets a stranger bind") })

@@ -111,5 +111,5 @@ func (r *rig) setPool(name string, first, last int) {
 		"metadata":   map[string]any{"name": name},
 		"spec":       map[string]any{"ports": fmt.Sprintf("%d-%d", first, last)},
 	}}
-	testenv.Eventually(r.t, func() error { return testenv.Apply(r.t.Context(), r.cluster.Config, pool) })
+	r.await(func() error { return testenv.Apply(r.t.Context(), r.cluster.Config, pool) })
 }

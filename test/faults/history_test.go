@@ -14,6 +14,7 @@ import (
 	"go.uber.org/zap"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 
@@ -24,10 +25,13 @@ import (
 const (
 	podsKey   = "/registry/pods/"
 	claimsKey = "/registry/hostports.dev/hostportclaims/"
+	slicesKey = "/registry/endpointslices/"
 	leaseKey  = "/registry/leases/kube-system/" + leaseName
 )
 
-// history feeds the checker every write of a pod or a claim. It reads them from etcd,
+const sliceManager = "controller.hostports.dev"
+
+// history feeds the checker every write of a pod, a claim or one of the controller's EndpointSlices. It reads them from etcd,
 // because a watch of the API server cannot be resumed across its restart.
 type history struct {
 	members []*clientv3.Client // one for each etcd member
@@ -85,6 +89,7 @@ func (h *history) apply(batch clientv3.WatchResponse) {
 		h.revision = event.Kv.ModRevision
 		key, isPod := strings.CutPrefix(string(event.Kv.Key), podsKey)
 		claim, isClaim := strings.CutPrefix(string(event.Kv.Key), claimsKey)
+		slice, isSlice := strings.CutPrefix(string(event.Kv.Key), slicesKey)
 		switch deleted := event.Type == clientv3.EventTypeDelete; {
 		case isPod && deleted:
 			delete(h.pods, key)
@@ -97,6 +102,13 @@ func (h *history) apply(batch clientv3.WatchResponse) {
 			h.checker.DeleteClaim(claim)
 		case isClaim:
 			h.checker.PutClaim(h.revision, claim, event.Kv.Value)
+		case isSlice && deleted:
+			h.checker.DeleteSlice(slice)
+		case isSlice:
+			var object discoveryv1.EndpointSlice
+			if h.decode(event.Kv.Value, &object); object.Labels[discoveryv1.LabelManagedBy] == sliceManager {
+				h.checker.PutSlice(h.revision, &object)
+			}
 		case key == leaseKey && !deleted:
 			var lease coordinationv1.Lease
 			h.decode(event.Kv.Value, &lease)
@@ -148,14 +160,23 @@ func (h *history) reach(ctx context.Context, resourceVersion string) {
 
 // totals is what a history has shown so far.
 type totals struct {
-	binds, bindsWithPorts, claims, bindsBesideClaims, leaders, releases int
-	violations                                                          []checker.Violation
+	checker.Counts
+	leaders, releases int
+	violations        []checker.Violation
 }
 
 func (h *history) totals() totals {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return totals{h.checker.Binds, h.checker.BindsWithPorts, h.checker.Claims, h.checker.BindsBesideClaims, len(h.leaders), h.releases, slices.Clone(h.checker.Violations)}
+	return totals{h.checker.Counts, len(h.leaders), h.releases, slices.Clone(h.checker.Violations)}
+}
+
+// misleading returns an error while a ready endpoint leads to another pod's port.
+func (h *history) misleading() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	found := h.checker.Misleading()
+	return unless(len(found) == 0, "%q", found)
 }
 
 // leader returns the lease's latest holder, or "" if it has had none.
@@ -197,11 +218,11 @@ func (h *history) wantClean(t testing.TB) {
 	}
 }
 
-func (h *history) wantOverlap(t testing.TB) {
+func (h *history) wantBroken(t testing.TB, rule checker.Rule) {
 	t.Helper()
 	found := h.violations(t)
-	if len(found) != 1 || found[0].Rule != checker.Overlap {
-		t.Fatalf("the checker found %v, want one overlap", found)
+	if len(found) != 1 || found[0].Rule != rule {
+		t.Fatalf("the checker found %v, want the rule %q broken once", found, rule)
 	}
 	t.Logf("as expected: %s", found[0])
 }

@@ -31,6 +31,9 @@ var (
 	briefWait   = mutation{"internal/scheduler/takeover/lease.go", "awaitTurn", `<-l.elected; time.Sleep(time.Second / 2); return nil`}
 	noFreshList = mutation{"internal/scheduler/takeover/list.go", "currentLists", `return client`}
 	noSplit     = mutation{"internal/scheduler/takeover/replacements.go", "splitReplacements", `return pods`}
+	noClearing  = mutation{"internal/scheduler/staleslices/staleslices.go", "remove", `return nil`}
+	noAvoiding  = mutation{"internal/scheduler/foreign/foreign.go", "portsOf", `return nil`}
+	noExpecting = mutation{"internal/scheduler/liveclaims/liveclaims.go", "expect", `return`}
 )
 
 // mutant returns a scheduler with one mutation in effect.
@@ -51,7 +54,7 @@ var buildMutants = sync.OnceValues(func() (string, error) {
 	defer func() { _ = os.RemoveAll(dir) }()
 
 	replace := map[string]string{}
-	for _, m := range []mutation{noSettling, noFence, briefWait, noFreshList, noSplit} {
+	for _, m := range []mutation{noSettling, noFence, briefWait, noFreshList, noSplit, noClearing, noAvoiding, noExpecting} {
 		original := filepath.Join(testenv.Root(), m.file)
 		mutated := filepath.Join(dir, m.function+".go")
 		if err := m.write(cmp.Or(replace[original], original), mutated); err != nil {

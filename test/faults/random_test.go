@@ -16,7 +16,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -32,7 +31,7 @@ type rig struct {
 	cluster    *testenv.Cluster
 	history    *history
 	replicas   []*replica
-	controller *controlplane.Process
+	controller testenv.Controller
 	injector   *injector
 	churn      *churn
 	random     *rand.Rand
@@ -47,7 +46,7 @@ func TestRandomFaults(t *testing.T) {
 
 // oneServerSteps changes the leader, and puts the new one through every disturbance.
 func (r *rig) oneServerSteps(round int) []func() {
-	steps := slices.Insert(r.mildSteps(round), 0, func() { r.changeLeader(ousters[round%len(ousters)]) })
+	steps := append(r.withoutController(func() { r.changeLeader(ousters[round%len(ousters)]) }), r.mildSteps(round)...)
 	// These two may change the leader as well.
 	if round%5 == 0 {
 		steps = slices.Insert(steps, 0, r.killAtRandom)
@@ -60,7 +59,10 @@ func (r *rig) oneServerSteps(round int) []func() {
 
 // mildSteps returns the disturbances that a leader should outlast, and any more, in random order.
 func (r *rig) mildSteps(round int, more ...func()) []func() {
-	steps := append(more, r.delayWatch, r.cutWatch, r.expireWatch, r.replaceNode, r.editPool, r.killController)
+	steps := append(more, r.delayWatch, r.cutWatch, r.expireWatch, r.replaceNode, r.editPool, r.releaseStrangers)
+	if round%4 == 2 {
+		steps = append(steps, r.killController)
+	}
 	if round%4 == 1 {
 		steps = append(steps, r.resetConnections)
 	}
@@ -79,10 +81,10 @@ func (r *rig) run(steps func(round int) []func()) {
 		}
 		r.round(steps(round))
 		so := r.history.totals()
-		r.t.Logf("round %d: %d binds and %d leaders so far", round+1, so.binds, so.leaders)
+		r.t.Logf("round %d: %d binds and %d leaders so far", round+1, so.Binds, so.leaders)
 	}
-	if r.history.totals().bindsBesideClaims == 0 {
-		r.t.Error("no pod was ever bound beside a claim that its scheduler had to know")
+	if all := r.history.totals(); all.BindsBesideClaims == 0 || all.BindsBesideKept == 0 || all.BindsBesideEndpoints == 0 {
+		r.t.Errorf("one of the checker's rules never had a say: %+v", all.Counts)
 	}
 	if r.churn.refused.Load() == 0 {
 		r.t.Error("no pod ever had to wait for ports: the pools are too large to prove anything")
@@ -92,21 +94,23 @@ func (r *rig) run(steps func(round int) []func()) {
 // newRig puts the replicas on different API servers, if there are several. For
 // each unit of scale it has three nodes, and pods enough to keep them full.
 func newRig(t *testing.T, c *testenv.Cluster, scale int, lease string) *rig {
+	c.Install(t, "--set=defaultPool=,policies.fencing=false")
 	pods := c.Client.CoreV1().Pods(namespace)
 	r := &rig{t: t, cluster: c, history: follow(t, c), random: rand.New(rand.NewPCG(*seed, 0)), nodes: 3 * scale}
 	r.injector = &injector{ctx: t.Context(), pods: pods, random: rand.New(rand.NewPCG(*seed, 1)), counts: map[string]int{}}
 	r.churn = newChurn(c, r.history, scale)
-	testenv.Must(t, testenv.InstallCRD(t.Context(), c.Config))
-	installClaims(r)
+	r.churn.claims = apiOf(t, c).Claims(namespace)
+	r.addNeighbours()
 	for name, pool := range pools {
 		r.setPool(name, pool.First, pool.Last)
 	}
 	for i := range r.nodes {
 		r.addNode(i)
 	}
-	programs := []controlplane.Command{testenv.Program(t, "scheduler"), testenv.Program(t, "scheduler")}
-	for i, program := range programs {
-		replica := newReplica(t, c.ConfigFor(c.APIServers[i%len(c.APIServers)]), program, config("{poolSource: API}", lease))
+	for i := range 2 {
+		server := c.ConfigFor(c.APIServers[i%len(c.APIServers)])
+		server.BearerToken = c.Token(t, testenv.ChartNamespace, "hostport-scheduler")
+		replica := newReplica(t, server, testenv.Program(t, "scheduler"), config("{poolSource: API}", lease))
 		replica.Intercept(r.injector.interceptor(replica))
 		r.replicas = append(r.replicas, replica)
 	}
@@ -116,7 +120,8 @@ func newRig(t *testing.T, c *testenv.Cluster, scale int, lease string) *rig {
 // round takes the steps under churn, and then audits the leader. Leaks live in a
 // leader's memory, so the steps that change the leader must come first.
 func (r *rig) round(steps []func()) {
-	leave, comeBack := r.bindClaimant()
+	claimed, leave, comeBack := r.bindClaimant()
+	r.createStrangers(claimed)
 	leave, leaders := sync.OnceFunc(leave), r.history.totals().leaders
 	finish, stopChurn := context.WithCancel(r.t.Context())
 	defer stopChurn()
@@ -128,7 +133,7 @@ func (r *rig) round(steps []func()) {
 	}()
 	r.injector.active.Store(true)
 
-	target := r.history.totals().binds + *bindsPerRound
+	target := r.history.totals().Binds + *bindsPerRound
 	for _, step := range steps {
 		r.awaitBinds(*bindsPerRound / (len(steps) + 2))
 		if step(); r.history.totals().leaders > leaders {
@@ -136,9 +141,11 @@ func (r *rig) round(steps []func()) {
 		}
 	}
 	leave()
-	r.awaitBinds(max(target-r.history.totals().binds, slots))
+	r.awaitBinds(max(target-r.history.totals().Binds, slots))
 
 	r.injector.active.Store(false)
+	r.await(r.history.misleading)
+	r.removeStrangers()
 	stopChurn()
 	r.await(func() error {
 		if err := r.deleteClaims(claimant); err != nil {
@@ -158,11 +165,11 @@ func (r *rig) audit() {
 	for name, pool := range pools {
 		requests = append(requests, fmt.Sprintf("%s: tcp+udp+sctp,count=%d,pool=%[1]s", name, pool.Last-pool.First+1))
 	}
-	want := r.history.totals().binds + r.nodes
+	want := r.history.totals().Binds + r.nodes
 	for i := range r.nodes {
 		pod := testenv.Pod(namespace, "all-of-"+nodeName(i), requests...)
 		pod.Spec.NodeSelector = map[string]string{v1.LabelHostname: nodeName(i)}
-		testenv.Eventually(r.t, func() error {
+		r.await(func() error {
 			_, err := r.cluster.Client.CoreV1().Pods(namespace).Create(r.t.Context(), pod, metav1.CreateOptions{})
 			return ignore(apierrors.IsAlreadyExists, err)
 		})
@@ -170,7 +177,7 @@ func (r *rig) audit() {
 	r.await(func() error {
 		if err := r.deleteClaims(""); err != nil {
 			return err
-		} else if r.history.totals().binds < want {
+		} else if r.history.totals().Binds < want {
 			return fmt.Errorf("ports were lost: %s", r.waiting())
 		}
 		return nil
@@ -196,9 +203,9 @@ func (r *rig) await(check func() error) {
 
 func (r *rig) awaitBinds(more int) {
 	r.t.Helper()
-	want := r.history.totals().binds + more
+	want := r.history.totals().Binds + more
 	r.await(func() error {
-		got := r.history.totals().binds
+		got := r.history.totals().Binds
 		return unless(got >= want, "scheduling has stalled at %d binds of %d", got, want)
 	})
 }
@@ -223,7 +230,8 @@ func (r *rig) report(start time.Time) {
 		faults += counts[fault]
 	}
 	all := r.history.totals()
-	r.t.Logf("%d claims were written, and %d binds were checked against one", all.claims, all.bindsBesideClaims)
+	r.t.Logf("%d claims were written, and the stock scheduler bound %d pods", all.Claims, all.ForeignBinds)
+	r.t.Logf("binds were checked %d times against a claim, %d against kept ports and %d against an endpoint", all.BindsBesideClaims, all.BindsBesideKept, all.BindsBesideEndpoints)
 	r.t.Logf("seed %d: %d binds (%d with host ports), %d pods that had to wait, %d faults, %d leader changes, %d violations in %s",
-		*seed, all.binds, all.bindsWithPorts, r.churn.refused.Load(), faults, all.leaders-1, len(all.violations), time.Since(start).Round(time.Second))
+		*seed, all.Binds, all.BindsWithPorts, r.churn.refused.Load(), faults, all.leaders-1, len(all.violations), time.Since(start).Round(time.Second))
 }

@@ -37,16 +37,14 @@ func TestSeveralServers(t *testing.T) {
 	nextOuster, duringTakeover, longOutage, shortOutage := deck(r, ways), deck(r, outages), deck(r, outages), deck(r, outages)
 
 	r.run(func(round int) []func() {
-		steps := []func(){
-			// The leader may lose its lease, with its binds inside the servers.
-			func() { r.cause(longOutage(), 9*time.Second, 13*time.Second) },
-			// The successor is fencing, and the old leader's binds are arriving.
-			func() {
-				r.changeLeader(nextOuster())
-				r.hold(0, 300*time.Millisecond)
-				r.cause(duringTakeover(), 500*time.Millisecond, 6*time.Second)
-			},
-		}
+		// The leader may lose its lease, with its binds inside the servers.
+		steps := []func(){func() { r.cause(longOutage(), 9*time.Second, 13*time.Second) }}
+		// The successor is fencing, and the old leader's binds are arriving.
+		steps = append(steps, r.withoutController(func() {
+			r.changeLeader(nextOuster())
+			r.hold(0, 300*time.Millisecond)
+			r.cause(duringTakeover(), 500*time.Millisecond, 6*time.Second)
+		})...)
 		short := func() { r.cause(shortOutage(), 200*time.Millisecond, 2500*time.Millisecond) }
 		return append(steps, r.mildSteps(round, short, short)...)
 	})

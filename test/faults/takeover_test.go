@@ -13,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
+	"hostports.dev/scheduler/test/faults/checker"
 	"hostports.dev/scheduler/test/faults/proxy"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -35,7 +36,7 @@ func TestTakeoverWithoutPolicy(t *testing.T) {
 	t.Run("overlaps without the fence", func(t *testing.T) {
 		s := newScene(t, c)
 		s.lateBindAfterTakeover(mutant(t, noFence), terminated, longLease, http.StatusCreated)
-		s.history.wantOverlap(t)
+		s.history.wantBroken(t, checker.Overlap)
 	})
 	t.Run("successor lists from a lagging API server", func(t *testing.T) {
 		s := newScene(t, c)
@@ -45,7 +46,7 @@ func TestTakeoverWithoutPolicy(t *testing.T) {
 	t.Run("successor lists from a lagging API server/overlaps with the stock informer", func(t *testing.T) {
 		s := newScene(t, c)
 		s.startFromStaleList(mutant(t, noFreshList))
-		s.history.wantOverlap(t)
+		s.history.wantBroken(t, checker.Overlap)
 	})
 	t.Run("lease deleted under a leader", func(t *testing.T) {
 		s := newScene(t, c)
@@ -59,7 +60,7 @@ func TestTakeoverWithoutPolicy(t *testing.T) {
 	t.Run("overlaps if the old leader's clock stands still", func(t *testing.T) {
 		s := newScene(t, c)
 		c.Bound(t, s.twoLeaders(scheduler))
-		s.history.wantOverlap(t)
+		s.history.wantBroken(t, checker.Overlap)
 	})
 }
 
@@ -86,17 +87,16 @@ func TestTakeoverWithPolicy(t *testing.T) {
 	})
 }
 
-// The old leader's API server reads Leases from one etcd member, which is paused. Its
-// copy of the Lease then names the old leader for as long as the pause lasts, so the
+// The old leader's API server reads all but pods from one etcd member, which is paused. Its
+// copy of the HostPortLeader then names the old leader for as long as the pause lasts, so the
 // policy lets that leader's binds through. Only the successor's wait is left.
-func TestTakeoverPastAStaleCopyOfTheLease(t *testing.T) {
+func TestTakeoverPastAStaleCopyOfTheLeader(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, controlplane.Options{APIServers: 2, EtcdMembers: 3, StorageFlags: func(server int, members []string) []string {
-		flags := []string{"--etcd-servers=" + members[0]}
 		if server == 1 {
-			flags = append(flags, "--etcd-servers-overrides=coordination.k8s.io/leases#"+members[2])
+			return []string{"--etcd-servers=" + members[2], "--etcd-servers-overrides=/pods#" + members[0]}
 		}
-		return flags
+		return []string{"--etcd-servers=" + members[0]}
 	}})
 	installFencingPolicy(t, c)
 	run := func(s *scene, program controlplane.Command, lease string) *takeover {
@@ -114,7 +114,7 @@ func TestTakeoverPastAStaleCopyOfTheLease(t *testing.T) {
 	t.Run("overlaps after a wait of half a second", func(t *testing.T) {
 		s := newScene(t, c)
 		c.Bound(t, run(s, mutant(t, briefWait), longLease).a)
-		s.history.wantOverlap(t)
+		s.history.wantBroken(t, checker.Overlap)
 	})
 }
 

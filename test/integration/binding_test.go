@@ -69,7 +69,7 @@ func (e env) bindingsRefused() (count int) {
 func TestPodThatWaitedTakesOneBinding(t *testing.T) {
 	e := newEnv(t)
 	e.node("n1", nil)
-	config := strings.Replace(poolConfig("7000-7001"), "{name: HostPorts}], disabled", "{name: HostPorts}, {name: Delayer}], disabled", 1)
+	config := withPlugin(poolConfig("7000-7001"), "Delayer")
 	e.schedule(config, app.WithPlugin("Delayer", func(_ context.Context, _ runtime.Object, h fwk.Handle) (fwk.Plugin, error) { return delayer{h}, nil }))
 	for _, point := range []string{"permit", "prebind"} {
 		before := e.bindingsRefused()

@@ -67,9 +67,7 @@ func refusesToStart(t *testing.T, kubeconfig, config, want string, flags ...stri
 }
 
 func TestBadConfigStopsTheStart(t *testing.T) {
-	const multiPoint, bind = "    multiPoint: {enabled: [{name: HostPorts}], disabled: [{name: NodePorts}]}\n", "    bind: {enabled: [{name: HostPorts}]}\n"
-	good := regexp.MustCompile(`    filter: .*\n`).ReplaceAllString(testenv.Config("{}"), "")
-	edit := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(good) }
+	good := testenv.Config("{}")
 	for name, c := range map[string]struct{ config, want string }{
 		"unknown key":    {testenv.Config(`{pools: [{name: a, prots: "1"}]}`), `unknown field "pools[0].prots"`},
 		"key's case":     {testenv.Config(`{ReuseDelay: 1s}`), `unknown field "ReuseDelay"`},
@@ -77,10 +75,10 @@ func TestBadConfigStopsTheStart(t *testing.T) {
 		"reversed range": {poolConfig("7002-7000"), "args.pools[0].ports: Invalid value: the range 7002-7000 is reversed"},
 		// Reported as deckhouse/deckhouse 2285.
 		"NodePorts":        {poolConfig("29990-30010"), "overlaps nodePortRange at 30000-30010"},
-		"multiPoint alone": {edit(bind, ""), "plugins.bind runs DefaultBinder first"},
-		"bind alone":       {edit(multiPoint, ""), "plugins.preFilter does not run HostPorts"},
-		"not enabled":      {edit(multiPoint, "", bind, ""), "profiles[0].plugins: HostPorts is configured but not enabled"},
-		"no reserve":       {edit(bind, bind+"    reserve: {disabled: [{name: HostPorts}]}\n"), "plugins.reserve does not run HostPorts"},
+		"multiPoint alone": {withPlugins(good, multiPoint), "plugins.bind runs DefaultBinder first"},
+		"bind alone":       {withPlugins(good, bindFirst), "plugins.preFilter does not run HostPorts"},
+		"not enabled":      {withPlugins(good), "profiles[0].plugins: HostPorts is configured but not enabled"},
+		"no reserve":       {withPlugins(good, multiPoint, bindFirst, "reserve: {disabled: [{name: HostPorts}]}"), "plugins.reserve does not run HostPorts"},
 		"extender binds":   {good + "extenders: [{urlPrefix: 'http://127.0.0.1:1', bindVerb: bind}]\n", "has a bindVerb"},
 	} {
 		t.Run(name, func(t *testing.T) { refusesToStart(t, cluster.Kubeconfig, c.config, c.want) })
@@ -90,10 +88,7 @@ func TestBadConfigStopsTheStart(t *testing.T) {
 func TestMultiPointAloneServesWithoutDefaultBinder(t *testing.T) {
 	e := newEnv(t)
 	e.node("n1", nil)
-	e.schedule(strings.NewReplacer(
-		"    bind: {enabled: [{name: HostPorts}]}\n", "",
-		"disabled: [{name: NodePorts}]", "disabled: [{name: NodePorts}, {name: DefaultBinder}]",
-	).Replace(poolConfig("7000")))
+	e.schedule(withPlugins(poolConfig("7000"), "multiPoint: {enabled: [{name: HostPorts}], disabled: [{name: NodePorts}, {name: DefaultBinder}]}"))
 	e.gets(e.binds(e.pod("a", "p: tcp")), 7000)
 }
 

@@ -12,7 +12,9 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,6 +70,22 @@ func start(t *testing.T, ports string) env {
 
 func poolConfig(ports string) string {
 	return testenv.Config(fmt.Sprintf("{pools: [{name: default, ports: %q}]}", ports))
+}
+
+// The two places in which a profile has to list the plugin.
+const (
+	multiPoint = "multiPoint: {enabled: [{name: HostPorts}], disabled: [{name: NodePorts}]}"
+	bindFirst  = "bind: {enabled: [{name: HostPorts}]}"
+)
+
+// withPlugins gives the profile these extension points in place of the shipped ones.
+func withPlugins(config string, points ...string) string {
+	return regexp.MustCompile(`(?s)  plugins:.*  pluginConfig:`).ReplaceAllString(config, "  plugins: {"+strings.Join(points, ", ")+"}\n  pluginConfig:")
+}
+
+// withPlugin has the profile run a test's own plugin after HostPorts.
+func withPlugin(config, name string) string {
+	return withPlugins(config, strings.Replace(multiPoint, "}]", "}, {name: "+name+"}]", 1), bindFirst)
 }
 
 // schedule runs a scheduler until stop is called or the test ends.

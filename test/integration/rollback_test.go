@@ -57,7 +57,7 @@ func (saboteur) PreBind(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ stri
 }
 
 func withSaboteur(ports string) string {
-	return strings.Replace(poolConfig(ports), "{name: HostPorts}], disabled", "{name: HostPorts}, {name: Saboteur}], disabled", 1)
+	return withPlugin(poolConfig(ports), "Saboteur")
 }
 
 func startSabotaged(t *testing.T, ports string) env {

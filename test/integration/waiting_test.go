@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -94,7 +93,7 @@ func TestExhaustionShowsAndANewNodeEndsIt(t *testing.T) {
 func TestWaitingPodsAreCountedWithoutPostFilter(t *testing.T) {
 	e := newEnv(t)
 	e.node("n1", nil)
-	e.schedule(strings.Replace(poolConfig("7000"), "    bind:", "    postFilter: {disabled: [{name: '*'}]}\n    bind:", 1))
+	e.schedule(withPlugins(poolConfig("7000"), multiPoint, bindFirst, "postFilter: {disabled: [{name: '*'}]}"))
 	e.binds(e.pod("holder", "p: udp"))
 	e.waits(e.static("static", 7000, v1.ProtocolUDP), "already use")
 	e.awaitWaiting(map[allocator.Reason]float64{allocator.PortInUse: 1})

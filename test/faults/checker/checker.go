@@ -49,8 +49,8 @@ func (v Violation) String() string {
 // Pool is the widest range of ports that a pool has during a history.
 type Pool struct{ First, Last int }
 
-// Checker follows one history. It is not safe for concurrent use.
-type Checker struct {
+// Counts say how much of a history each rule has had a say in.
+type Counts struct {
 	// Binds counts the pods that were bound, and BindsWithPorts those with any host port.
 	Binds, BindsWithPorts int
 	// Claims counts the claims that were made or moved, and BindsBesideClaims the binds that were checked against one.
@@ -59,6 +59,11 @@ type Checker struct {
 	ForeignBinds int
 	// BindsBesideKept counts the binds that were checked against the kept ports of a pod that had gone, and BindsBesideEndpoints those checked against an endpoint.
 	BindsBesideKept, BindsBesideEndpoints int
+}
+
+// Checker follows one history. It is not safe for concurrent use.
+type Checker struct {
+	Counts
 	// Violations are in the order of the history.
 	Violations []Violation
 

@@ -3,6 +3,7 @@ package faults
 import (
 	"context"
 	"strings"
+	"syscall"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -42,7 +43,11 @@ func testSafeguards(t *testing.T, c *testenv.Cluster, scheduler controlplane.Com
 
 // finishWithAnEndpoint has b take the port of a, which has finished and is not deleted, so that its slice stays.
 func (s *scene) finishWithAnEndpoint(program controlplane.Command) {
-	a := s.cluster.BindWithPorts(s.t, s.createA(), "only", 7000)
+	r := s.replica(program, longLease)
+	r.start()
+	a := s.cluster.Bound(s.t, s.createA())
+	r.signal(syscall.SIGTERM) // the checker counts only on a later leader to know of the slice
+	r.awaitExit()
 	slices := s.cluster.Client.DiscoveryV1().EndpointSlices(namespace)
 	_, err := slices.Create(s.t.Context(), &discoveryv1.EndpointSlice{
 		ObjectMeta:  metav1.ObjectMeta{Name: a.Name, Labels: map[string]string{discoveryv1.LabelManagedBy: sliceManager}},
@@ -54,7 +59,7 @@ func (s *scene) finishWithAnEndpoint(program controlplane.Command) {
 	s.t.Cleanup(func() {
 		testenv.Must(s.t, slices.DeleteCollection(context.Background(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 	})
-	s.replica(program, longLease).start()
+	r.start()
 	b := s.cluster.Pending(s.t, s.createB(), "enough free ports")
 	a.Status.Phase = v1.PodSucceeded
 	_, err = s.cluster.Client.CoreV1().Pods(namespace).UpdateStatus(s.t.Context(), a, metav1.UpdateOptions{})

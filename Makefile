@@ -24,7 +24,7 @@ TOOL := go tool -modfile=$(CURDIR)/hack/tools/go.mod
 GOLANGCI = $(shell go tool -C hack/tools -n golangci-lint)
 
 .DEFAULT_GOAL := help
-.PHONY: help build test lint generate verify clean FORCE
+.PHONY: help build test test-unit lint generate verify clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  %-19s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -36,6 +36,9 @@ bin/%: FORCE
 
 test: build ## Run the unit tests, and the integration tests on a real API server
 	go test -vet=off -count=1 -timeout 40m ./...
+
+test-unit: ## Run the tests that need no API server
+	go test -vet=off ./internal/... ./pkg/... ./test/layers ./test/faults/checker
 
 lint: ## Run go vet on the source, and golangci-lint on all code
 	go vet -tags e2e,examples,lifecycle,perf ./...

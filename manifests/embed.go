@@ -8,6 +8,11 @@ import _ "embed" // for go:embed
 //go:embed scheduler-config.yaml
 var SchedulerConfig []byte
 
+// Plugins is the list of plugins in every profile that the project ships. "make generate" copies it into the configuration files.
+//
+//go:embed chart/files/plugins.yaml
+var Plugins []byte
+
 // Install is the chart with its default values.
 //
 //go:embed install.yaml

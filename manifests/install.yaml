@@ -8,7 +8,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -24,12 +24,23 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: hostport-scheduler}
+
+---
+# Source: hostport-scheduler/templates/agent-rbac.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: hostport-agent
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.3.0"
 
 ---
 # Source: hostport-scheduler/templates/controller-rbac.yaml
@@ -40,7 +51,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 
 ---
 # Source: hostport-scheduler/templates/rbac.yaml
@@ -51,7 +62,19 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
+
+---
+# Source: hostport-scheduler/templates/controller.yaml
+# The controller notes here that it has created the default pool, so that a pool which you delete stays deleted.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: hostport-controller
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.3.0"
 
 ---
 # Source: hostport-scheduler/templates/scheduler.yaml
@@ -62,7 +85,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 data:
   config.yaml: |
     apiVersion: kubescheduler.config.k8s.io/v1
@@ -82,8 +105,10 @@ data:
         multiPoint:
           enabled: [{name: HostPorts}]
           disabled: [{name: NodePorts}]
+        # In the place that NodePorts had, so that a full node is refused before the costlier filters run.
         filter:
           enabled: [{name: NodeUnschedulable}, {name: NodeName}, {name: TaintToleration}, {name: NodeAffinity}, {name: HostPorts}]
+        # Listed again so that it comes before DefaultBinder.
         bind:
           enabled: [{name: HostPorts}]
       pluginConfig:
@@ -104,7 +129,7 @@ metadata:
     helm.sh/resource-policy: keep
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: hostportpools.hostports.dev
 spec:
   group: hostports.dev
@@ -296,8 +321,8 @@ spec:
             - ports
             type: object
           status:
-            description: PoolStatus is the pool's use, as the leading scheduler last
-              saw it.
+            description: PoolStatus is the pool's use, as the controller last saw
+              it.
             properties:
               conditions:
                 description: Conditions has one entry, Ready.
@@ -369,8 +394,8 @@ spec:
                 format: int32
                 type: integer
               used:
-                description: Used is the number of ports that pods hold in any protocol,
-                  summed over those nodes.
+                description: Used is the number of ports that pods hold or claims
+                  keep in any protocol, summed over those nodes.
                 format: int64
                 type: integer
             type: object
@@ -395,26 +420,30 @@ metadata:
     controller-gen.kubebuilder.io/version: v0.23.0
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: 0.2.0
-  name: hostportpoolsummaries.hostports.dev
+    app.kubernetes.io/version: 0.3.0
+  name: hostportleaders.hostports.dev
 spec:
   group: hostports.dev
   names:
-    kind: HostPortPoolSummary
-    listKind: HostPortPoolSummaryList
-    plural: hostportpoolsummaries
-    singular: hostportpoolsummary
-  scope: Cluster
+    kind: HostPortLeader
+    listKind: HostPortLeaderList
+    plural: hostportleaders
+    singular: hostportleader
+  scope: Namespaced
   versions:
-  - name: v1alpha1
+  - additionalPrinterColumns:
+    - jsonPath: .holder
+      name: Holder
+      type: string
+    name: v1alpha1
     schema:
       openAPIV3Schema:
         description: |-
-          HostPortPoolSummary says which HostPortPool has each port. The leading scheduler
-          writes it for the admission policy on static ports, which would otherwise run once
-          for every pool on every new pod. A cluster has one, named "cluster". Do not edit it.
+          HostPortLeader repeats the holder of the scheduler's Lease, under that Lease's namespace and name, for the
+          admission policy that refuses a former leader's binds. The leading scheduler writes it. Do not edit it.
 
-          It is two short strings, because the API server takes it through JSON for every new pod.
+          The policy cannot read the Lease itself: once the last policy that reads a built-in
+          kind is deleted, an API server stops updating its copy of that kind until it restarts.
         properties:
           apiVersion:
             description: |-
@@ -423,11 +452,8 @@ spec:
               may reject unrecognized values.
               More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
             type: string
-          bitmap:
-            description: |-
-              Bitmap has a bit for each port from 0 to 65535, set if the port is in one of them. It is 256 pages
-              with commas between. A page is 64 hexadecimal digits, or "-" if they are all 0, or "+" if they are all f.
-            pattern: ^(([-+]|[0-9a-f]{64}),)+([-+]|[0-9a-f]{64})$
+          holder:
+            description: Holder is the identity of the scheduler process that leads.
             type: string
           kind:
             description: |-
@@ -439,18 +465,12 @@ spec:
             type: string
           metadata:
             type: object
-          pools:
-            description: Pools lists the pools that serve, as in "media=10000-10009,16000
-              tools=9000".
-            type: string
         required:
-        - bitmap
+        - holder
         type: object
-        x-kubernetes-validations:
-        - message: the only summary is named cluster, and the scheduler writes it
-          rule: self.metadata.name == 'cluster'
     served: true
     storage: true
+    subresources: {}
 
 ---
 # Source: hostport-scheduler/templates/crd.yaml
@@ -461,7 +481,7 @@ metadata:
     controller-gen.kubebuilder.io/version: v0.23.0
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: 0.2.0
+    app.kubernetes.io/version: 0.3.0
   name: hostportclaims.hostports.dev
 spec:
   group: hostports.dev
@@ -521,6 +541,11 @@ spec:
               node:
                 description: Node is the node that the pod was last bound to.
                 minLength: 1
+                type: string
+              nodeWait:
+                description: NodeWait is how long the pod waits for this node before
+                  it takes another. The default is ten minutes.
+                pattern: ^([0-9]{1,6}(\.[0-9]+)?(ms|s|m|h)){1,3}$
                 type: string
               ports:
                 description: Ports are those of the pod's assigned ports that have
@@ -586,8 +611,8 @@ spec:
             description: ClaimStatus is what the controller last saw of the pod.
             properties:
               awaySince:
-                description: AwaySince is when the controller found no bound pod of
-                  this name. It is absent while there is one.
+                description: AwaySince is when the controller found the pod gone.
+                  It is absent while the pod exists, also if that waits for a node.
                 format: date-time
                 type: string
               ports:
@@ -602,37 +627,42 @@ spec:
     subresources: {}
 
 ---
-# Source: hostport-scheduler/templates/agent-check.yaml
-# Lets the scheduler ask whether a node's agent runs, and withdraw the node's
-# label if it does not. The policy below keeps it from any other change.
+# Source: hostport-scheduler/templates/agent-rbac.yaml
+# RBAC cannot say "its own node", so the policy agent.hostports.dev narrows the writes.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: hostport-agent-check
+  name: hostport-agent
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
-- {apiGroups: [""], resources: [nodes], verbs: [patch]}
+- {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
+# An agent that does not forward needs pods/status to close the gates that an earlier one opened.
+- {apiGroups: [""], resources: [nodes, pods/status], verbs: [patch]}
 
 ---
 # Source: hostport-scheduler/templates/controller-rbac.yaml
-# The policy controller.hostports.dev narrows the writes to our own slices and resources.
+# The policy controller.hostports.dev narrows the writes to slices, nodes, pods and Secrets.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: hostport-controller
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
-- {apiGroups: [""], resources: [nodes, pods, services], verbs: [list, watch]}
+- {apiGroups: [""], resources: [namespaces, nodes, pods, resourcequotas, services], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch, create, update, delete]}
+- {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [get, list, watch, create]}
+- {apiGroups: [hostports.dev], resources: [hostportpools/status], verbs: [patch, update]}
+- {apiGroups: [hostports.dev], resources: [hostportpoolsummaries], verbs: [get, list, watch, create, update]}
+- {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [zz-hostport-controller], verbs: [list, watch, patch]}
 - {apiGroups: [hostports.dev], resources: [hostportclaims], verbs: [list, watch, create, update, delete]}
-# These outlast capacity.enabled, because the resources then have to be withdrawn.
-- {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [list, watch]}
-- {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
+- {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+# These outlast capacity.enabled and agent.enabled, because resources then have to be withdrawn, and gates closed.
+- {apiGroups: [""], resources: [nodes, nodes/status, pods/status], verbs: [patch]}
 
 ---
 # Source: hostport-scheduler/templates/controller-rbac.yaml
@@ -642,7 +672,7 @@ metadata:
   name: hostport-claims-edit
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportclaims], verbs: ["delete","deletecollection"]}
@@ -655,7 +685,7 @@ metadata:
   name: hostport-claims-view
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportclaims], verbs: ["get","list","watch"]}
@@ -668,14 +698,15 @@ metadata:
   name: hostport-scheduler
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [list, watch]}
-- {apiGroups: [hostports.dev], resources: [hostportpools/status], verbs: [patch]}
-- {apiGroups: [hostports.dev], resources: [hostportpoolsummaries], verbs: [get, create, update]}
-- {apiGroups: [hostports.dev], resources: [hostportclaims], verbs: [list, watch]}
-# To tell a pool that was deleted from one that went with its CRD.
-- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [hostportpools.hostports.dev], verbs: [get]}
+# To write a claim that the controller has missed.
+- {apiGroups: [hostports.dev], resources: [hostportclaims], verbs: [get, list, watch, create, update]}
+# To tell the fencing policy who leads.
+- {apiGroups: [hostports.dev], resources: [hostportleaders], verbs: [get, create, update]}
+# To withdraw a dead pod's endpoint before its port is given again.
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch, delete]}
 # The rest is what kube-scheduler needs. Its own role is not used, because that
 # would also grant the default scheduler's lease.
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
@@ -709,23 +740,23 @@ metadata:
   name: hostport-pool-viewer
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [get, list, watch]}
 
 ---
-# Source: hostport-scheduler/templates/agent-check.yaml
+# Source: hostport-scheduler/templates/agent-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: hostport-agent-check
+  name: hostport-agent
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hostport-agent-check}
+    app.kubernetes.io/version: "0.3.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hostport-agent}
 subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: User, name: "system:serviceaccount:kube-system:hostport-scheduler"}
+- {kind: ServiceAccount, name: hostport-agent, namespace: "kube-system"}
 
 ---
 # Source: hostport-scheduler/templates/controller-rbac.yaml
@@ -735,7 +766,7 @@ metadata:
   name: hostport-controller
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hostport-controller}
 subjects:
 - {kind: ServiceAccount, name: hostport-controller, namespace: "kube-system"}
@@ -748,7 +779,7 @@ metadata:
   name: hostport-scheduler
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: hostport-scheduler}
 subjects:
 - {kind: ServiceAccount, name: hostport-scheduler, namespace: "kube-system"}
@@ -762,11 +793,28 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
 # RBAC cannot limit create to one name.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [hostport-controller], verbs: [get, update]}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [hostport-controller-tls], verbs: [list, watch, update]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [hostport-controller], verbs: [get, list, watch, patch]}
+
+---
+# Source: hostport-scheduler/templates/controller-rbac.yaml
+# The webhook hands a pod to our scheduler only while that leads.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: hostport-scheduler-lease-reader
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.3.0"
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["hostport-scheduler"], verbs: [list, watch]}
 
 ---
 # Source: hostport-scheduler/templates/rbac.yaml
@@ -777,7 +825,7 @@ metadata:
   namespace: kube-system
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 rules:
 # RBAC cannot limit create to one name.
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
@@ -793,8 +841,22 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hostport-controller}
+subjects:
+- {kind: ServiceAccount, name: hostport-controller, namespace: "kube-system"}
+
+---
+# Source: hostport-scheduler/templates/controller-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: hostport-scheduler-lease-reader
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.3.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hostport-scheduler-lease-reader}
 subjects:
 - {kind: ServiceAccount, name: hostport-controller, namespace: "kube-system"}
 
@@ -807,10 +869,25 @@ metadata:
   namespace: kube-system
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: hostport-scheduler}
 subjects:
 - {kind: ServiceAccount, name: hostport-scheduler, namespace: "kube-system"}
+
+---
+# Source: hostport-scheduler/templates/controller.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: hostport-controller
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  selector: {app.kubernetes.io/name: hostport-controller}
+  ports:
+  - {name: webhook, port: 443, targetPort: webhook}
 
 ---
 # Source: hostport-scheduler/templates/monitoring.yaml
@@ -822,7 +899,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hostport-scheduler
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   clusterIP: None
   selector: {app.kubernetes.io/name: hostport-scheduler}
@@ -830,50 +907,56 @@ spec:
   - {name: https, port: 10259, targetPort: https}
 
 ---
-# Source: hostport-scheduler/templates/controller.yaml
+# Source: hostport-scheduler/templates/agent.yaml
 apiVersion: apps/v1
-kind: Deployment
+kind: DaemonSet
 metadata:
-  name: hostport-controller
+  name: hostport-agent
   namespace: "kube-system"
   labels:
-    app.kubernetes.io/name: hostport-controller
+    app.kubernetes.io/name: hostport-agent
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
-  replicas: 2
   selector:
-    matchLabels: {app.kubernetes.io/name: hostport-controller}
+    matchLabels: {app.kubernetes.io/name: hostport-agent}
+  # The forwards outlive the agent, so many nodes can be updated at once.
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: "10%"}
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: hostport-controller
+        app.kubernetes.io/name: hostport-agent
         app.kubernetes.io/part-of: hostport-scheduler
-        app.kubernetes.io/version: "0.2.0"
+        app.kubernetes.io/version: "0.3.0"
     spec:
-      serviceAccountName: hostport-controller
-      priorityClassName: "system-cluster-critical"
+      serviceAccountName: hostport-agent
+      priorityClassName: "system-node-critical"
+      hostNetwork: true
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
       containers:
-      - name: controller
-        image: "localhost/hostport-scheduler:0.2.0"
+      - name: agent
+        image: "localhost/hostport-agent:0.3.0"
         imagePullPolicy: IfNotPresent
-        command: [/controller]
         args:
-        - --listen-address=:9782
-        - --lease-namespace=kube-system
-        - "--scheduler-args={\"addressPreference\":[\"ExternalIP\",\"ExternalDNS\",\"InternalIP\",\"InternalDNS\",\"Hostname\"],\"nodePortRange\":\"30000-32767\",\"poolSource\":\"API\",\"reuseDelay\":\"60s\"}"
-        - --claims=true
-        - --claim-ttl=1h
-        - --claim-max-away-ports=1000
-        - --capacity=false
+        - --forward=false
+        - --node-name=$(NODE_NAME)
+        - --listen-address=[$(NODE_IP)]:9781
         - --v=2
+        env:
+        - name: NODE_NAME
+          valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+        - name: NODE_IP
+          valueFrom: {fieldRef: {fieldPath: status.podIP}}
         ports:
-        - {name: metrics, containerPort: 9782}
+        - {name: metrics, containerPort: 9781}
+        startupProbe:
+          httpGet: {path: /healthz, port: metrics}
+          periodSeconds: 1
+          timeoutSeconds: 5
+          failureThreshold: 120
         livenessProbe:
           httpGet: {path: /healthz, port: metrics}
           timeoutSeconds: 15
@@ -883,18 +966,91 @@ spec:
           timeoutSeconds: 15
         resources:
           requests:
-            cpu: 20m
+            cpu: 10m
             memory: 64Mi
         securityContext:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
+          capabilities:
+            drop: [ALL]
       nodeSelector:
         kubernetes.io/os: linux
       tolerations:
-      - effect: NoSchedule
-        key: node-role.kubernetes.io/control-plane
-        operator: Exists
+      - operator: Exists
+
+---
+# Source: hostport-scheduler/templates/controller.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: hostport-controller
+  namespace: "kube-system"
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.3.0"
+    app.kubernetes.io/name: hostport-controller
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app.kubernetes.io/name: hostport-controller}
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: hostport-controller
+        app.kubernetes.io/part-of: hostport-scheduler
+        app.kubernetes.io/version: "0.3.0"
+    spec:
+      serviceAccountName: hostport-controller
+      priorityClassName: "system-cluster-critical"
+      imagePullSecrets: []
+      nodeSelector: {"kubernetes.io/os":"linux"}
+      tolerations: [{"effect":"NoSchedule","key":"node-role.kubernetes.io/control-plane","operator":"Exists"}]
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      hostNetwork: false
+      containers:
+      - name: controller
+        image: "localhost/hostport-scheduler:0.3.0"
+        imagePullPolicy: IfNotPresent
+        command: [/controller]
+        resources: {"requests":{"cpu":"20m","memory":"64Mi"}}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        args:
+        - --listen-address=:9782
+        - --webhook-address=:10250
+        - --lease-namespace=kube-system
+        - --scheduler-name=hostport-scheduler
+        - --scheduler-lease=hostport-scheduler
+        - "--scheduler-args={\"addressPreference\":[\"ExternalIP\",\"ExternalDNS\",\"InternalIP\",\"InternalDNS\",\"Hostname\"],\"nodePortRange\":\"30000-32767\",\"poolSource\":\"API\",\"reuseDelay\":\"60s\"}"
+        - "--default-pool=20000-29999"
+        - --mutate=true
+        - --validate=true
+        - --static-ports=Avoid
+        - --probes=true
+        - "--helper-image=localhost/hostport-agent:0.3.0"
+        - --helper-pull-policy=IfNotPresent
+        - --claims=true
+        - --claim-ttl=1h
+        - --claim-node-wait=10m
+        - --claim-max-away-ports=1000
+        - --capacity=false
+        - --v=2
+        ports:
+        - {name: metrics, containerPort: 9782}
+        - {name: webhook, containerPort: 10250}
+        livenessProbe:
+          httpGet: {path: /healthz, port: metrics}
+          timeoutSeconds: 15
+        readinessProbe:
+          httpGet: {path: /readyz, port: metrics}
+          periodSeconds: 2
+          timeoutSeconds: 15
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -914,7 +1070,7 @@ metadata:
   labels:
     app.kubernetes.io/name: hostport-scheduler
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   replicas: 2
   selector:
@@ -924,9 +1080,9 @@ spec:
       labels:
         app.kubernetes.io/name: hostport-scheduler
         app.kubernetes.io/part-of: hostport-scheduler
-        app.kubernetes.io/version: 0.2.0
+        app.kubernetes.io/version: 0.3.0
       annotations:
-        checksum/config: 5fff9de5f12175b64a7fd391d3efc9c96d60ffee12ac4d5a8708dc4019e43f67
+        checksum/config: 433956a3c2594cd9d861c6602c978f8e1cb13c84d9f8fa1a6cd0913deb367156
     spec:
       serviceAccountName: hostport-scheduler
       priorityClassName: "system-cluster-critical"
@@ -937,7 +1093,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: scheduler
-        image: "localhost/hostport-scheduler:0.2.0"
+        image: "localhost/hostport-scheduler:0.3.0"
         imagePullPolicy: IfNotPresent
         args:
         - --config=/etc/hostport-scheduler/config.yaml
@@ -985,7 +1141,118 @@ spec:
                 matchLabels: {app.kubernetes.io/name: hostport-scheduler}
 
 ---
-# Source: hostport-scheduler/templates/policy-capacity.yaml
+# Source: hostport-scheduler/templates/webhooks.yaml
+# The API server calls webhooks in the order of these objects' names, and ours must see what the others add.
+# No object matches two of these. The controller adds the caBundle.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: zz-hostport-controller
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.3.0"
+webhooks:
+- name: requests.hostport-controller.hostports.dev
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service: {namespace: "kube-system", name: hostport-controller, port: 443}
+  matchPolicy: Equivalent
+  namespaceSelector: {}
+  objectSelector: {}
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: "*"}
+  matchConditions:
+  - name: concerns-host-ports
+    expression: "has(object.metadata.annotations) && (size(object.metadata.annotations) <= 256 ? object.metadata.annotations.exists(key, key.matches('^((?i:request[.]hostports[.]dev/))')) : '%s'.format([object.metadata.annotations]).matches('[{ ]\"((?i:request[.]hostports[.]dev/))'))"
+- name: pods.hostport-controller.hostports.dev
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service: {namespace: "kube-system", name: hostport-controller, port: 443}
+  matchPolicy: Equivalent
+  namespaceSelector: {}
+  objectSelector: {}
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: "*"}
+  matchConditions:
+  - name: concerns-host-ports
+    expression: "!(has(object.metadata.annotations) && (size(object.metadata.annotations) <= 256 ? object.metadata.annotations.exists(key, key.matches('^((?i:request[.]hostports[.]dev/))')) : '%s'.format([object.metadata.annotations]).matches('[{ ]\"((?i:request[.]hostports[.]dev/))'))) && (!(object.spec.schedulerName == 'hostport-scheduler' && !has(object.spec.nodeName)) && (has(object.spec.containers) && object.spec.containers.exists(c, has(c.ports) && (has(object.spec.hostNetwork) || c.ports.exists(p, has(p.hostPort)))) || has(object.spec.initContainers) && object.spec.initContainers.exists(c, has(c.ports) && (has(object.spec.hostNetwork) || c.ports.exists(p, has(p.hostPort))))) || !has(object.metadata.ownerReferences) && [object.metadata].exists(meta, has(meta.annotations) && (size(meta.annotations) <= 256 ? meta.annotations.exists(key, key.matches('^((?i:[^\" ]*(host-?ports?[./]|req[a-z]*[.-]host)))')) : '%s'.format([meta.annotations]).matches('[{ ]\"((?i:[^\" ]*(host-?ports?[./]|req[a-z]*[.-]host)))')) || has(meta.labels) && (size(meta.labels) <= 256 ? meta.labels.exists(key, key.matches('^((?i:[^\" ]*(host-?ports?[./]|req[a-z]*[.-]host)))')) : '%s'.format([meta.labels]).matches('[{ ]\"((?i:[^\" ]*(host-?ports?[./]|req[a-z]*[.-]host)))')))) && !(request.namespace == 'kube-system' && object.metadata.?labels[?'app.kubernetes.io/part-of'].orValue('') == 'hostport-scheduler')"
+- name: workloads.hostport-controller.hostports.dev
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service: {namespace: "kube-system", name: hostport-controller, port: 443}
+  matchPolicy: Equivalent
+  namespaceSelector: {}
+  objectSelector: {}
+  rules:
+  - {apiGroups: ["apps"], apiVersions: [v1], operations: [CREATE,UPDATE], resources: [daemonsets,deployments,replicasets,statefulsets], scope: "*"}
+  - {apiGroups: ["batch"], apiVersions: [v1], operations: [CREATE,UPDATE], resources: [cronjobs,jobs], scope: "*"}
+  - {apiGroups: [""], apiVersions: [v1], operations: [CREATE,UPDATE], resources: [replicationcontrollers], scope: "*"}
+  matchConditions:
+  - name: concerns-host-ports
+    expression: "!(request.kind.kind == 'ReplicaSet' && has(object.metadata.ownerReferences)) && [request.kind.kind == 'CronJob' ? object.spec.jobTemplate.spec.template : object.spec.template].exists(pod, [object.metadata, ?object.spec.?jobTemplate.?metadata, ?pod.?metadata].exists(meta, has(meta.annotations) && (size(meta.annotations) <= 256 ? meta.annotations.exists(key, key.matches('^((?i:[^\" ]*(host-?ports?[./]|req[a-z]*[.-]host)))')) : '%s'.format([meta.annotations]).matches('[{ ]\"((?i:[^\" ]*(host-?ports?[./]|req[a-z]*[.-]host)))')) || has(meta.labels) && (size(meta.labels) <= 256 ? meta.labels.exists(key, key.matches('^((?i:[^\" ]*(host-?ports?[./]|req[a-z]*[.-]host)))')) : '%s'.format([meta.labels]).matches('[{ ]\"((?i:[^\" ]*(host-?ports?[./]|req[a-z]*[.-]host)))'))) || (has(pod.spec.containers) && pod.spec.containers.exists(c, has(c.ports) && (has(pod.spec.hostNetwork) || c.ports.exists(p, has(p.hostPort)))) || has(pod.spec.initContainers) && pod.spec.initContainers.exists(c, has(c.ports) && (has(pod.spec.hostNetwork) || c.ports.exists(p, has(p.hostPort)))))) && !(request.namespace == 'kube-system' && object.metadata.?labels[?'app.kubernetes.io/part-of'].orValue('') == 'hostport-scheduler')"
+- name: services.hostport-controller.hostports.dev
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service: {namespace: "kube-system", name: hostport-controller, port: 443}
+  matchPolicy: Equivalent
+  namespaceSelector: {}
+  objectSelector: {}
+  rules:
+  - {apiGroups: [""], apiVersions: [v1], operations: [CREATE,UPDATE], resources: [services], scope: "*"}
+  matchConditions:
+  - name: concerns-host-ports
+    expression: "(object.metadata.?annotations[?'hostports.dev/target-ports'].hasValue() && object.spec.?ports.orValue([]).exists(p, type(p.targetPort) != string) || object.metadata.?annotations[?'hostports.dev/selector'].hasValue() && oldObject != null && has(oldObject.spec.selector)) && (oldObject == null || object.spec != oldObject.spec || object.metadata.?annotations != oldObject.metadata.?annotations)"
+- name: new-pools.hostport-controller.hostports.dev
+  failurePolicy: Ignore
+  timeoutSeconds: 3
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service: {namespace: "kube-system", name: hostport-controller, port: 443}
+  matchPolicy: Equivalent
+  namespaceSelector: {}
+  objectSelector: {}
+  rules:
+  - {apiGroups: ["hostports.dev"], apiVersions: [v1alpha1], operations: [CREATE], resources: [hostportpools], scope: "*"}
+  matchConditions:
+  - name: concerns-host-ports
+    expression: "true"
+- name: pools.hostport-controller.hostports.dev
+  failurePolicy: Fail
+  timeoutSeconds: 10
+  admissionReviewVersions: [v1]
+  sideEffects: None
+  reinvocationPolicy: IfNeeded
+  clientConfig:
+    service: {namespace: "kube-system", name: hostport-controller, port: 443}
+  matchPolicy: Equivalent
+  namespaceSelector: {}
+  objectSelector: {}
+  rules:
+  - {apiGroups: ["hostports.dev"], apiVersions: [v1alpha1], operations: [UPDATE], resources: [hostportpools], scope: "*"}
+  matchConditions:
+  - name: concerns-host-ports
+    expression: "object.spec != oldObject.spec"
+
+---
+# Source: hostport-scheduler/templates/policy-node-capacity.yaml
 # A kubelet that registers again with an empty device-plugins directory sets every extended resource
 # to zero, and then kills the running pods that request one. Ours stay as they were. The policy is there
 # with capacity off too, because nodes then still advertise what a waiting pod requests.
@@ -995,13 +1262,16 @@ metadata:
   name: node-capacity.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Ignore
   reinvocationPolicy: Never
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}
+    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status], scope: "*"}
   matchConditions:
   - name: zeroes-one-of-our-resources
     expression: >-
@@ -1019,305 +1289,136 @@ spec:
         JSONPatch{op: 'replace', path: '/status/allocatable/' + jsonpatch.escapeKey(name), value: string(amount)})
 
 ---
-# Source: hostport-scheduler/templates/policy-defaults.yaml
-# Fills in what a pod with requests needs, so that the annotation is all that its author writes.
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingAdmissionPolicy
-metadata:
-  name: defaults.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  failurePolicy: Fail
-  # Sidecars that a webhook adds get the variables too.
-  reinvocationPolicy: IfNeeded
-  matchConstraints:
-    resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
-  # The API server runs a policy that has changed a pod once more, and a mutation takes the whole
-  # pod through JSON even if it changes nothing. So the second run is skipped if nothing is missing.
-  # The first never is, or a sidecar would get no second. It leaves a mark in the status, which
-  # the server discards before it stores the pod. Nor is a pod with env or replaces skipped, since a
-  # webhook may have undone those. The sizes keep this within CEL's cost limit.
-  matchConditions:
-  - name: has-requests-and-may-lack-defaults
-    expression: >-
-      has(object.metadata.annotations) && object.metadata.annotations.exists(key, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/'))) &&
-      !(object.?status.?reason.orValue('') == 'HostPortDefaultsAdded' &&
-      object.spec.schedulerName == 'hostport-scheduler' &&
-      (object.spec.?hostNetwork.orValue(false) || object.spec.?readinessGates.orValue([]).exists(gate, gate.conditionType == 'hostports.dev/forwarded')) &&
-      size(object.metadata.annotations) <= 64 &&
-      [object.spec.containers + object.spec.?initContainers.orValue([])].all(containers, size(containers) <= 10 &&
-      containers.all(c, has(c.env) && size(c.env) <= 200 && [c.env.map(own, own.name)].all(taken,
-      'HOSTPORT_ADDRESS' in taken && 'HOSTPORT_ADDRESS_IPV4' in taken && 'HOSTPORT_ADDRESS_IPV6' in taken &&
-      object.metadata.annotations.all(key, value, !key.startsWith('request.hostports.dev/') ||
-      [key.split('/')[1].upperAscii().replace('-', '_')].all(name, 'HOSTPORT_' + name in taken &&
-      size(value) <= 256 && (!value.matches(r'(?i),[\s\v\x85\pZ]*(count|env|replaces)') ||
-      'HOSTPORT_LAST_' + name in taken && !value.matches(r'(?i),[\s\v\x85\pZ]*(env|replaces)'))))))))
-  variables:
-  - name: pod
-    expression: dyn(object)
-  # Other names, and more than 64, are refused.
-  - name: names
-    expression: >-
-      [variables.pod.?metadata.?annotations.orValue({}).filter(key, size(key) > 22 && key.matches('^request[.]hostports[.]dev/[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$'))
-      .transformList(i, key, i < 64, key.split('/')[1])][0].sort()
-  # For "HTTP/udp, count=2": {name, port: "http", protocols: ["UDP"], count: 2, pool: "default", replaces: "", env: ""}
-  - name: parsed
-    expression: >-
-      variables.names.map(name, [string(variables.pod.metadata.annotations['request.hostports.dev/' + name])]
-      .map(value, (size(value) > 256 ? '' : value).split(',', 12))
-      .map(parts, [parts[0].lowerAscii().trim()].map(head, head.matches('^[0-9]*$') ? [head, 'tcp'] : head.contains('/') ? head.split('/', 2) : ['', head])
-      .map(head, [parts.transformList(i, part, i > 0 && part.contains('='), part.split('=', 2)).map(pair, [pair[0].trim().lowerAscii(), pair[1].trim()])]
-      .map(options, {
-        'name': dyn(name), 'port': dyn(head[0].trim()),
-        'protocols': dyn(['TCP', 'UDP', 'SCTP'].filter(protocol, head[1].contains(protocol.lowerAscii()))),
-        'count': dyn([(options.map(option, option[0] == 'count', option[1]) + [''])[0]].map(count, count == '' ? 1 : (count.matches('^0*[0-9]{1,5}$') ? int(count) : 0))[0]),
-        'pool': dyn([(options.map(option, option[0] == 'pool', option[1]) + [''])[0]].map(pool, pool == '' ? 'default' : pool)[0]),
-        'replaces': dyn((options.map(option, option[0] == 'replaces', option[1]) + [''])[0].lowerAscii()),
-        'env': dyn((options.map(option, option[0] == 'env', option[1]) + [''])[0])})[0])[0])[0])
-  - name: onHost
-    expression: variables.pod.spec.?hostNetwork.orValue(false) == true
-  - name: anyReplaces
-    expression: variables.names.exists(name, variables.pod.metadata.annotations['request.hostports.dev/' + name].matches(r'(?i),[\s\v\x85\pZ]*(replaces)'))
-  # The containers and the sidecars, each as [JSON path, container].
-  - name: lifelong
-    expression: >-
-      variables.pod.spec.containers.transformList(i, c, [dyn('/spec/containers/' + string(i)), dyn(c)]) +
-      variables.pod.spec.?initContainers.orValue([]).transformList(i, c, c.?restartPolicy.orValue('') == 'Always', [dyn('/spec/initContainers/' + string(i)), dyn(c)])
-  # The ports that the author declared, starting with those that an earlier run has removed, which have no path.
-  - name: authored
-    expression: >-
-      (variables.onHost ? string(variables.pod.metadata.annotations[?'hostports.dev/replaced'].orValue('')) : '')
-      .findAll('[-a-z0-9]*:[0-9]{1,5}/(TCP|UDP|SCTP)').map(entry, entry.replace('/', ':').split(':'))
-      .map(entry, {'name': dyn(entry[0]), 'number': dyn(int(entry[1])), 'protocol': dyn(entry[2]), 'path': dyn(''), 'fixed': dyn(false)}) +
-      [variables.lifelong.map(entry, entry[1].?ports.orValue([]).transformList(i, p, {
-        'name': dyn(p.?name.orValue('')), 'number': dyn(p.?containerPort.orValue(0)), 'protocol': dyn(p.?protocol.orValue('TCP')),
-        'path': dyn(string(entry[0]) + '/ports/' + string(i)), 'fixed': dyn(variables.onHost || p.?hostPort.orValue(0) != 0)}))][0].flatten()
-  # Each request with the container port that it refers to, or 0, and with the entries of "authored" that it replaces.
-  - name: resolved
-    expression: >-
-      variables.parsed.map(r, [string(r.replaces != '' ? r.replaces : r.port)]
-      .map(given, given.matches('^[0-9]*$') ? (given.matches('^0*[0-9]{1,5}$') ? int(given) : 0) : int((variables.authored.map(p, p.name == given, p.number) + [dyn(0)])[0]))
-      .map(number, {'request': dyn(r), 'number': dyn(number),
-        'replaced': dyn(r.replaces == '' ? [] : variables.authored.filter(p, p.number == number && p.protocol in r.protocols))})[0])
-  # requests.hostports.dev refuses such a pod in plain words.
-  - name: tooLarge
-    expression: >-
-      [3 + variables.names.map(name, variables.pod.metadata.annotations['request.hostports.dev/' + name])
-      .map(value, 1 + (value.matches(r'(?i),[\s\v\x85\pZ]*(count)') ? 1 : 0) + (value.matches(r'(?i),[\s\v\x85\pZ]*(env)') ? 1 : 0)).sum()]
-      .exists(added, [variables.pod.spec.containers, variables.pod.spec.?initContainers.orValue([])]
-      .exists(containers, size(containers) * added > 5000 || containers.map(c, size(c.?env.orValue([]))).sum() > 50000))
-  # The variables of the option env, each with the annotation that it reads.
-  - name: extra
-    expression: >-
-      !variables.names.exists(name, object.metadata.annotations['request.hostports.dev/' + name].matches(r'(?i),[\s\v\x85\pZ]*(env)')) ? [] :
-      variables.parsed.map(r, r.env.matches('^[A-Za-z_][-._A-Za-z0-9]*$'), [string(r.env), 'port.hostports.dev/' + string(r.name)])
-  - name: env
-    expression: >-
-      (variables.names.map(name, ['HOSTPORT_' + name.upperAscii().replace('-', '_'), 'port.hostports.dev/' + name]) +
-      variables.names.map(name, object.metadata.annotations['request.hostports.dev/' + name].matches(r'(?i),[\s\v\x85\pZ]*(count)'),
-        ['HOSTPORT_LAST_' + name.upperAscii().replace('-', '_'), 'last-port.hostports.dev/' + name]) +
-      [['HOSTPORT_ADDRESS', 'hostports.dev/address'],
-       ['HOSTPORT_ADDRESS_IPV4', 'hostports.dev/address-ipv4'],
-       ['HOSTPORT_ADDRESS_IPV6', 'hostports.dev/address-ipv6']] + variables.extra).map(source,
-        {'name': dyn(source[0]), 'valueFrom': dyn({'fieldRef': {'fieldPath': "metadata.annotations['" + source[1] + "']"}})})
-  - name: extraPaths
-    expression: >-
-      [variables.extra.map(source, source[0])].map(names, variables.extra.transformMapEntry(i, source, names.indexOf(source[0]) == i,
-      {source[0]: "metadata.annotations['" + source[1] + "']"}))[0]
-  # For each container, the entries that it lacks. A variable has a cost limit of its own, which the mutation then need not share.
-  - name: initContainersLack
-    expression: >-
-      object.spec.?initContainers.orValue([]).map(c, !has(c.env) ? variables.env :
-        [c.env.map(own, own.name.startsWith('HOSTPORT_'), own.name) + (size(variables.extra) == 0 ? [] :
-        c.env.map(own, own.name in variables.extraPaths && own.?valueFrom.?fieldRef.?fieldPath.orValue('') == variables.extraPaths[own.name], own.name))]
-        .map(taken, size(taken) == 0 ? variables.env : variables.env.filter(entry, !(entry.name in taken)))[0])
-  - name: containersLack
-    expression: >-
-      object.spec.?containers.orValue([]).map(c, !has(c.env) ? variables.env :
-        [c.env.map(own, own.name.startsWith('HOSTPORT_'), own.name) + (size(variables.extra) == 0 ? [] :
-        c.env.map(own, own.name in variables.extraPaths && own.?valueFrom.?fieldRef.?fieldPath.orValue('') == variables.extraPaths[own.name], own.name))]
-        .map(taken, size(taken) == 0 ? variables.env : variables.env.filter(entry, !(entry.name in taken)))[0])
-
-  # The remaining variables are lists of changes, each as [operation, JSON path] or [operation, JSON path, value].
-  # Removals go from the end of a list to its start, so that the indexes hold.
-  - name: ownVariables
-    expression: >-
-      [(
-      object.spec.?initContainers.orValue([]).transformList(i, c, c.?env.orValue([]).transformList(j, own,
-        own.name in variables.extraPaths && own.?valueFrom.?fieldRef.?fieldPath.orValue('') != variables.extraPaths[own.name],
-        [dyn('remove'), dyn('/spec/initContainers/' + string(i) + '/env/' + string(j))])).flatten()
-      + object.spec.?containers.orValue([]).transformList(i, c, c.?env.orValue([]).transformList(j, own,
-        own.name in variables.extraPaths && own.?valueFrom.?fieldRef.?fieldPath.orValue('') != variables.extraPaths[own.name],
-        [dyn('remove'), dyn('/spec/containers/' + string(i) + '/env/' + string(j))])).flatten())].map(changes, changes.transformList(i, unused, changes[size(changes) - 1 - i]))[0]
-  - name: replacedPorts
-    expression: variables.authored.filter(p, p.fixed && variables.resolved.exists(r, r.replaced.exists(gone, gone.path == p.path)))
-  # On the host network the API server would fill hostPort in again, so the whole entry goes, and an annotation remembers it.
-  - name: ports
-    expression: >-
-      variables.replacedPorts.transformList(i, unused, [dyn('remove'),
-        dyn(string(variables.replacedPorts[size(variables.replacedPorts) - 1 - i].path) + (variables.onHost ? '' : '/hostPort'))]) +
-      (!variables.onHost || size(variables.replacedPorts) == 0 ? [] : [[dyn('add'), dyn('/metadata/annotations/hostports.dev~1replaced'),
-        dyn((variables.authored.filter(p, p.path == '') + variables.replacedPorts).map(p, string(p.name) + ':' + string(p.number) + '/' + string(p.protocol)).join(','))]])
-  - name: probes
-    expression: >-
-      [variables.lifelong.map(entry, (
-      (has(entry[1].startupProbe) ? [[dyn('startupProbe'), dyn(entry[1].startupProbe)]] : [])
-      + (has(entry[1].livenessProbe) ? [[dyn('livenessProbe'), dyn(entry[1].livenessProbe)]] : [])
-      + (has(entry[1].readinessProbe) ? [[dyn('readinessProbe'), dyn(entry[1].readinessProbe)]] : []))
-      .map(named, !has(named[1].exec) && (has(named[1].httpGet) || has(named[1].tcpSocket) || has(named[1].grpc)), {
-        'path': dyn(string(entry[0]) + '/' + string(named[0])), 'containerPath': entry[0], 'container': entry[1], 'probe': named[1],
-        'kind': dyn(has(named[1].httpGet) ? 'httpGet' : has(named[1].tcpSocket) ? 'tcpSocket' : 'grpc'),
-        'action': dyn(has(named[1].httpGet) ? named[1].httpGet : has(named[1].tcpSocket) ? named[1].tcpSocket : named[1].grpc)}))][0].flatten()
-      .map(p, [p.action.?port.orValue(0)].map(port, [(type(port) != string ? port : (p.container.?ports.orValue([]).map(own, own.?name.orValue('') == port, dyn(own.?containerPort.orValue(0))) + [dyn(port)])[0])]
-      .map(found, {'at': dyn(p), 'port': dyn(port), 'unknown': dyn(type(found) == string),
-        'followed': dyn(type(found) != string && !(variables.onHost && variables.anyReplaces) ? [] :
-        (type(found) != string ? [] : variables.resolved.filter(r, r.request.name == port && 'TCP' in r.request.protocols)) +
-        variables.resolved.filter(r, r.replaced.exists(gone, gone.protocol == 'TCP' && (type(found) == string ? gone.name == found : gone.number == found))))})[0])[0])
-      .filter(p, p.unknown || size(p.followed) > 0)
-  # The entries of variables.lifelong whose author has written the helper into a probe or a hook.
-  - name: runningHelper
-    expression: >-
-      variables.lifelong.filter(entry,
-      entry[1].?startupProbe.?exec.?command[?0].orValue('') == '/hostports/probe'
-      || entry[1].?livenessProbe.?exec.?command[?0].orValue('') == '/hostports/probe'
-      || entry[1].?readinessProbe.?exec.?command[?0].orValue('') == '/hostports/probe'
-      || entry[1].?lifecycle.?postStart.?exec.?command[?0].orValue('') == '/hostports/probe'
-      || entry[1].?lifecycle.?preStop.?exec.?command[?0].orValue('') == '/hostports/probe')
-  # Where the process listens on a number that is known now, the kubelet can probe that itself.
-  - name: probeNumbers
-    expression: >-
-      variables.onHost ? [] : variables.probes.map(p, size(p.followed) > 0 && p.followed[0].number > 0 && p.followed[0].number < 65536,
-      [dyn('replace'), dyn(string(p.at.path) + '/' + string(p.at.kind) + '/port'), dyn(p.followed[0].number)])
-  # Most pods have nothing to rewrite, and then the API server works out none of these changes.
-  - name: hasHandlers
-    expression: >-
-      (object.spec.?containers.orValue([]) + object.spec.?initContainers.orValue([]))
-      .exists(c, has(c.startupProbe) || has(c.livenessProbe) || has(c.readinessProbe) || has(c.lifecycle))
-  # The changes to what the author wrote.
-  - name: rewrites
-    expression: >-
-      (size(variables.extra) == 0 ? [] : variables.ownVariables) + (variables.anyReplaces ? variables.ports : []) +
-      (variables.hasHandlers ? variables.probeNumbers : [])
-  # An apply replaces the list of readiness gates whole.
-  - name: overrules
-    expression: size(variables.rewrites) > 0 || has(object.spec.readinessGates) && !variables.onHost && !object.spec.?readinessGates.orValue([]).exists(gate, gate.conditionType == 'hostports.dev/forwarded')
-  # A pod's spec cannot change, so applying the same file again would be refused. warnings.hostports.dev reads this annotation.
-  - name: cannotReapply
-    expression: >-
-      [object.metadata.annotations[?'kubectl.kubernetes.io/last-applied-configuration'].orValue('')].exists(applied, applied != '' &&
-        (variables.overrules || object.spec.schedulerName != 'hostport-scheduler' && applied.contains('"schedulerName":"default-scheduler"'))) ||
-      variables.pod.metadata.?managedFields.orValue([]).exists(manager, manager.?operation.orValue('') == 'Apply' &&
-        (variables.overrules || object.spec.schedulerName == 'default-scheduler' && object.spec.schedulerName != 'hostport-scheduler' &&
-        manager.?fieldsV1[?'f:spec'][?'f:schedulerName'].hasValue()))
-  # The variables go first in a container, so that $(HOSTPORT_NAME) expands in its own.
-  # The node agent opens the readiness gate once the pod's ports forward.
-  mutations:
-  - patchType: JSONPatch
-    jsonPatch:
-      expression: >-
-        [JSONPatch{op: 'add', path: '/status', value: {'reason': 'HostPortDefaultsAdded'}}] +
-        (object.spec.schedulerName != 'default-scheduler' ? [] :
-        [JSONPatch{op: 'replace', path: '/spec/schedulerName', value: 'hostport-scheduler'}]) +
-        (size(object.spec.?containers.orValue([])) == 0 || variables.tooLarge ? [] :
-        variables.rewrites.map(change, size(change) == 2 ? JSONPatch{op: string(change[0]), path: string(change[1])} : JSONPatch{op: string(change[0]), path: string(change[1]), value: change[2]}) +
-        (variables.cannotReapply ? [JSONPatch{op: 'add', path: '/metadata/annotations/hostports.dev~1rewritten', value: 'true'}] : []) +
-        variables.initContainersLack.transformList(i, entries, has(object.spec.initContainers[i].env) ?
-        entries.transformList(j, entry, JSONPatch{op: 'add', path: '/spec/initContainers/' + string(i) + '/env/' + string(j), value: entry}) :
-        [JSONPatch{op: 'add', path: '/spec/initContainers/' + string(i) + '/env', value: entries}]).flatten() +
-        variables.containersLack.transformList(i, entries, has(object.spec.containers[i].env) ?
-        entries.transformList(j, entry, JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/env/' + string(j), value: entry}) :
-        [JSONPatch{op: 'add', path: '/spec/containers/' + string(i) + '/env', value: entries}]).flatten() +
-        (object.spec.?hostNetwork.orValue(false) || object.spec.?readinessGates.orValue([]).exists(gate, gate.conditionType == 'hostports.dev/forwarded') ? [] :
-        (has(object.spec.readinessGates) ? [] : [JSONPatch{op: 'add', path: '/spec/readinessGates', value: []}]) +
-        [JSONPatch{op: 'add', path: '/spec/readinessGates/-', value: {'conditionType': 'hostports.dev/forwarded'}}]))
-
----
-# Source: hostport-scheduler/templates/policy-capacity.yaml
+# Source: hostport-scheduler/templates/policy-node-capacity.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingAdmissionPolicyBinding
 metadata:
   name: node-capacity.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: node-capacity.hostports.dev
 
 ---
-# Source: hostport-scheduler/templates/policy-defaults.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingAdmissionPolicyBinding
-metadata:
-  name: defaults.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  policyName: defaults.hostports.dev
-
----
-# Source: hostport-scheduler/templates/agent-check.yaml
+# Source: hostport-scheduler/templates/agent-policy.yaml
+# Confines each agent to its own keys, on its own node and that node's pods.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: agent-check.hostports.dev
+  name: agent.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
+    # The defaults are written out, or Argo CD would show a difference for ever.
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [events, nodes, pods/status], scope: "*"}
   matchConditions:
-  # A user who may update nodes has that right from elsewhere, and keeps it.
-  - name: from-the-scheduler
-    expression: >-
-      request.userInfo.username == "system:serviceaccount:kube-system:hostport-scheduler" &&
-      !authorizer.group('').resource('nodes').name(request.name).check('update').allowed()
+  - name: from-an-agent
+    expression: request.userInfo.username == 'system:serviceaccount:kube-system:hostport-agent'
+  variables:
+  # The API server takes this from the pod that the token was issued for.
+  - name: node
+    expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'][?0].orValue('')
+  - name: kind
+    expression: request.kind.kind
   validations:
   - expression: >-
+      variables.node != '' && (
+      variables.kind == 'Node' ? request.name == variables.node :
+      variables.kind == 'Pod' ? dyn(oldObject).spec.?nodeName.orValue('') == variables.node :
+      [dyn(object), dyn(oldObject)].all(event, event == null ||
+      event.?source.?host.orValue('') == variables.node && event.?source.?component.orValue('') == 'hostport-agent'))
+    message: an agent may write only to its own node, that node's pods and its own events
+    reason: Forbidden
+  - expression: >-
+      variables.kind != 'Node' ||
       dyn(object).?spec.orValue({}).transformMap(key, value, !(key in []), value) == dyn(oldObject).?spec.orValue({}).transformMap(key, value, !(key in []), value) &&
       dyn(object).?metadata.orValue({}).transformMap(key, value, !(key in ["labels","annotations","managedFields"]), value) == dyn(oldObject).?metadata.orValue({}).transformMap(key, value, !(key in ["labels","annotations","managedFields"]), value) &&
       dyn(object).metadata.?labels.orValue({}).transformMap(key, value, !(key in ["hostports.dev/forwarding"]), value) == dyn(oldObject).metadata.?labels.orValue({}).transformMap(key, value, !(key in ["hostports.dev/forwarding"]), value) &&
-      dyn(object).metadata.?annotations.orValue({}).transformMap(key, value, !(key in ["hostports.dev/agent"]), value) == dyn(oldObject).metadata.?annotations.orValue({}).transformMap(key, value, !(key in ["hostports.dev/agent"]), value) &&
-      object.metadata.?labels[?'hostports.dev/forwarding'] in [optional.none(), oldObject.metadata.?labels[?'hostports.dev/forwarding']]
-    message: the scheduler may only remove the label hostports.dev/forwarding and change the annotation hostports.dev/agent
+      dyn(object).metadata.?annotations.orValue({}).transformMap(key, value, !(key in ["hostports.dev/listening","hostports.dev/agent"]), value) == dyn(oldObject).metadata.?annotations.orValue({}).transformMap(key, value, !(key in ["hostports.dev/listening","hostports.dev/agent"]), value)
+    message: an agent may change only the label hostports.dev/forwarding and the annotations hostports.dev/listening and hostports.dev/agent
+    reason: Forbidden
+  - expression: >-
+      variables.kind != 'Pod' ||
+      dyn(object).?metadata.orValue({}).transformMap(key, value, !(key in ["managedFields"]), value) == dyn(oldObject).?metadata.orValue({}).transformMap(key, value, !(key in ["managedFields"]), value) &&
+      dyn(object).?status.orValue({}).transformMap(key, value, !(key in ["conditions"]), value) == dyn(oldObject).?status.orValue({}).transformMap(key, value, !(key in ["conditions"]), value) &&
+      dyn(object).status.?conditions.orValue([]).filter(c, c.type != 'hostports.dev/forwarded') ==
+      dyn(oldObject).status.?conditions.orValue([]).filter(c, c.type != 'hostports.dev/forwarded')
+    message: an agent may change only the condition hostports.dev/forwarded
+    reason: Forbidden
+  - expression: >-
+      variables.kind != 'Node' ||
+      object.metadata.?labels[?'hostports.dev/forwarding'] in [optional.none(), oldObject.metadata.?labels[?'hostports.dev/forwarding']] &&
+      object.metadata.?annotations[?'hostports.dev/agent'] in [optional.none(), oldObject.metadata.?annotations[?'hostports.dev/agent']]
+    message: while agent.enabled is off, an agent may only remove the label hostports.dev/forwarding and the annotation hostports.dev/agent
+    reason: Forbidden
+  - expression: >-
+      variables.kind != 'Pod' ||
+      dyn(object).status.?conditions.orValue([]).all(c, c.type != 'hostports.dev/forwarded' || c.status == 'False')
+    message: while agent.enabled is off, an agent may only close a gate
     reason: Forbidden
 
 ---
 # Source: hostport-scheduler/templates/controller-policy.yaml
-# Confines the controller to its own slices, and to our resources in a node's status.
+# Narrows the rights of the controller, and the scheduler's right to delete slices, where RBAC cannot.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: controller.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}
-    - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [endpointslices]}
+    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status, pods/status], scope: "*"}
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets], scope: "*"}
+    - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [endpointslices], scope: "*"}
   matchConditions:
-  - name: from-the-controller-and-not-its-own-slice
+  - name: from-us-and-not-our-own-slice
     expression: >-
-      request.userInfo.username == "system:serviceaccount:kube-system:hostport-controller" && (request.kind.kind == 'Node' ||
+      request.kind.kind != 'EndpointSlice' ? request.userInfo.username == "system:serviceaccount:kube-system:hostport-controller" :
+      request.userInfo.username in ["system:serviceaccount:kube-system:hostport-controller","system:serviceaccount:kube-system:hostport-scheduler"] &&
       [dyn(object), dyn(oldObject)].exists(slice, slice != null &&
-      slice.metadata.?labels[?'endpointslice.kubernetes.io/managed-by'].orValue('') != 'controller.hostports.dev'))
+      slice.metadata.?labels[?'endpointslice.kubernetes.io/managed-by'].orValue('') != 'controller.hostports.dev')
   validations:
+  - expression: request.kind.kind != 'EndpointSlice'
+    message: the controller and the scheduler may write only their own EndpointSlices
+    reason: Forbidden
+  # A Secret of another type could be filled with a ServiceAccount's token.
+  - expression: request.kind.kind != 'Secret' || request.name == 'hostport-controller-tls' && dyn(object).type == 'kubernetes.io/tls'
+    message: the controller may create only the Secret of its certificate
+    reason: Forbidden
   - expression: >-
-      request.kind.kind == 'Node' &&
-      dyn(object).?metadata.orValue({}).transformMap(key, value, !(key in ["managedFields"]), value) == dyn(oldObject).?metadata.orValue({}).transformMap(key, value, !(key in ["managedFields"]), value) &&
+      request.kind.kind != 'Node' ||
+      dyn(object).?spec.orValue({}).transformMap(key, value, !(key in []), value) == dyn(oldObject).?spec.orValue({}).transformMap(key, value, !(key in []), value) &&
+      dyn(object).?metadata.orValue({}).transformMap(key, value, !(key in ["labels","annotations","managedFields"]), value) == dyn(oldObject).?metadata.orValue({}).transformMap(key, value, !(key in ["labels","annotations","managedFields"]), value) &&
+      dyn(object).metadata.?labels.orValue({}).transformMap(key, value, !(key in ["hostports.dev/forwarding"]), value) == dyn(oldObject).metadata.?labels.orValue({}).transformMap(key, value, !(key in ["hostports.dev/forwarding"]), value) &&
+      dyn(object).metadata.?annotations.orValue({}).transformMap(key, value, !(key in ["hostports.dev/agent"]), value) == dyn(oldObject).metadata.?annotations.orValue({}).transformMap(key, value, !(key in ["hostports.dev/agent"]), value) &&
+      dyn(object).metadata.?labels[?'hostports.dev/forwarding'] in [optional.none(), dyn(oldObject).metadata.?labels[?'hostports.dev/forwarding']] &&
       dyn(object).?status.orValue({}).transformMap(key, value, !(key in ["capacity","allocatable"]), value) == dyn(oldObject).?status.orValue({}).transformMap(key, value, !(key in ["capacity","allocatable"]), value) &&
       dyn(object).?status.?capacity.orValue({}).transformMap(name, amount, !name.matches('^(tcp|udp|sctp)[.]hostports[.]dev/'), amount) == dyn(oldObject).?status.?capacity.orValue({}).transformMap(name, amount, !name.matches('^(tcp|udp|sctp)[.]hostports[.]dev/'), amount) &&
       dyn(object).?status.?allocatable.orValue({}).transformMap(name, amount, !name.matches('^(tcp|udp|sctp)[.]hostports[.]dev/'), amount) == dyn(oldObject).?status.?allocatable.orValue({}).transformMap(name, amount, !name.matches('^(tcp|udp|sctp)[.]hostports[.]dev/'), amount)
-    message: the controller may write only its own EndpointSlices, and the hostports.dev resources of nodes
+    message: on a node, the controller may only write the hostports.dev resources, remove the label hostports.dev/forwarding and change the annotation hostports.dev/agent
+    reason: Forbidden
+  - expression: >-
+      request.kind.kind != 'Pod' ||
+      dyn(object).?metadata.orValue({}).transformMap(key, value, !(key in ["managedFields"]), value) == dyn(oldObject).?metadata.orValue({}).transformMap(key, value, !(key in ["managedFields"]), value) &&
+      dyn(object).?status.orValue({}).transformMap(key, value, !(key in ["conditions"]), value) == dyn(oldObject).?status.orValue({}).transformMap(key, value, !(key in ["conditions"]), value) &&
+      dyn(object).status.?conditions.orValue([]).filter(c, c.type != 'hostports.dev/forwarded' || c.status == 'True') ==
+      dyn(oldObject).status.?conditions.orValue([]).filter(c, c.type != 'hostports.dev/forwarded')
+    message: on a pod, the controller may only close the gate hostports.dev/forwarded
     reason: Forbidden
 
 ---
@@ -1329,19 +1430,55 @@ metadata:
   name: claims.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-    - {apiGroups: [hostports.dev], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [hostportclaims]}
+    - {apiGroups: [hostports.dev], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [hostportclaims], scope: "*"}
   matchConditions:
-  - name: not-from-the-controller
-    expression: request.userInfo.username != "system:serviceaccount:kube-system:hostport-controller"
+  - name: not-from-the-controller-or-the-scheduler
+    expression: "!(request.userInfo.username in ['system:serviceaccount:kube-system:hostport-controller','system:serviceaccount:kube-system:hostport-scheduler'])"
   validations:
   - expression: request.operation == 'UPDATE' && dyn(object).spec == dyn(oldObject).spec && dyn(object).?status == dyn(oldObject).?status
-    message: "only the controller writes a HostPortClaim: add the option keep to the pod's request"
+    message: "only the controller and the scheduler write a HostPortClaim: add the option keep to the pod's request"
     reason: Forbidden
+
+---
+# Source: hostport-scheduler/templates/policy-assignments.yaml
+# Lets a new pod have the scheduler's annotations only where its bind will overwrite them all, as with a pod from a backup.
+# It also catches a request that another webhook has added after ours had its turn.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: requests.hostports.dev
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods], scope: "*"}
+  matchConditions:
+  - name: has-assignments-or-bypasses-the-scheduler
+    expression: >-
+      object.spec.schedulerName == 'hostport-scheduler' && !has(object.spec.nodeName) ?
+      has(object.metadata.annotations) && (size(object.metadata.annotations) <= 256 ? object.metadata.annotations.exists(key, key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$))')) : '%s'.format([object.metadata.annotations]).matches('[{ ]"((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$))')) :
+      has(object.metadata.annotations) && (size(object.metadata.annotations) <= 256 ? object.metadata.annotations.exists(key, key.matches('^((?i:request[.]hostports[.]dev/)|(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$))')) : '%s'.format([object.metadata.annotations]).matches('[{ ]"((?i:request[.]hostports[.]dev/)|(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$))'))
+  validations:
+  - expression: >-
+      has(object.metadata.annotations) && (size(object.metadata.annotations) <= 256 ? object.metadata.annotations.exists(key, key.matches('^((?i:request[.]hostports[.]dev/))')) : '%s'.format([object.metadata.annotations]).matches('[{ ]"((?i:request[.]hostports[.]dev/))')) &&
+      object.metadata.annotations.all(key, !key.matches('^(last-)?port[.]hostports[.]dev/') || 'request.hostports.dev/' + key.split('/')[1] in object.metadata.annotations)
+    message: "the pod has a hostports.dev annotation that is written by the scheduler, and no request asks for it: remove it"
+  - expression: object.spec.schedulerName == 'hostport-scheduler' && !has(object.spec.nodeName)
+    message: "only one scheduler answers request.hostports.dev/ annotations, also those that a webhook adds: set schedulerName to hostport-scheduler, and no nodeName"
 
 ---
 # Source: hostport-scheduler/templates/policy-assignments.yaml
@@ -1353,21 +1490,28 @@ metadata:
   name: updates.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/status]}
+    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods, pods/status], scope: "*"}
   # A kubelet's status updates stop here.
   matchConditions:
   - name: annotations-changed
     expression: object.metadata.?annotations.orValue({}) != oldObject.metadata.?annotations.orValue({})
   variables:
-  - name: before
-    expression: oldObject.metadata.?annotations.orValue({}).transformMap(key, value, (size(key) > 19 && ((size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) || (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)')))) || key == 'hostports.dev/replaced', value)
   - name: after
-    expression: object.metadata.?annotations.orValue({}).transformMap(key, value, (size(key) > 19 && ((size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) || (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)')))) || key == 'hostports.dev/replaced', value)
+    expression: >-
+      has(object.metadata.annotations) && (size(object.metadata.annotations) <= 256 ? object.metadata.annotations.exists(key, key.matches('^((?i:request[.]hostports[.]dev/)|(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$)|hostports[.]dev/replaced("|$))')) : '%s'.format([object.metadata.annotations]).matches('[{ ]"((?i:request[.]hostports[.]dev/)|(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$)|hostports[.]dev/replaced("|$))')) ?
+      object.metadata.annotations.transformMap(key, value, size(key) > 19 && key.matches('^((?i:request[.]hostports[.]dev/)|(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$)|hostports[.]dev/replaced("|$))'), value) : {}
+  - name: before
+    expression: >-
+      has(oldObject.metadata.annotations) && (size(oldObject.metadata.annotations) <= 256 ? oldObject.metadata.annotations.exists(key, key.matches('^((?i:request[.]hostports[.]dev/)|(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$)|hostports[.]dev/replaced("|$))')) : '%s'.format([oldObject.metadata.annotations]).matches('[{ ]"((?i:request[.]hostports[.]dev/)|(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$)|hostports[.]dev/replaced("|$))')) ?
+      oldObject.metadata.annotations.transformMap(key, value, size(key) > 19 && key.matches('^((?i:request[.]hostports[.]dev/)|(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$)|hostports[.]dev/replaced("|$))'), value) : {}
   validations:
   - expression: variables.before == variables.after
     message: "a pod's host port requests and assignments cannot be added, changed or removed: replace the pod"
@@ -1382,17 +1526,20 @@ metadata:
   name: bindings.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [bindings, pods/binding]}
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [bindings, pods/binding], scope: "*"}
   matchConditions:
   - name: not-from-the-scheduler-and-has-our-annotations
     expression: >-
       request.userInfo.username != "system:serviceaccount:kube-system:hostport-scheduler" &&
-      dyn(object).metadata.?annotations.orValue({}).exists(key, (size(key) > 19 && ((size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) || (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)')))))
+      has(dyn(object).metadata.annotations) && (size(dyn(object).metadata.annotations) <= 256 ? dyn(object).metadata.annotations.exists(key, key.matches('^((?i:request[.]hostports[.]dev/)|(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$))')) : '%s'.format([dyn(object).metadata.annotations]).matches('[{ ]"((?i:request[.]hostports[.]dev/)|(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$))'))
   validations:
   - expression: "false"
     message: "only system:serviceaccount:kube-system:hostport-scheduler may assign host ports"
@@ -1400,718 +1547,47 @@ spec:
 
 ---
 # Source: hostport-scheduler/templates/policy-fencing.yaml
-# Leader election does not stop a former leader's binds that are in flight. The
-# scheduler names itself in the fieldManager of each Binding with host ports,
-# and this policy compares that name with the Lease.
+# Leader election does not stop a former leader's binds that are in flight. The scheduler names itself in the
+# fieldManager of each Binding with host ports, and this policy compares that name with the HostPortLeader.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: fencing.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
-  # The API server fetches the Lease before it looks at matchConditions, so
+  # The API server fetches the parameter before it looks at matchConditions, so
   # failing for want of it would stop every scheduler's binds.
   failurePolicy: Ignore
-  paramKind: {apiVersion: coordination.k8s.io/v1, kind: Lease}
+  paramKind: {apiVersion: hostports.dev/v1alpha1, kind: HostPortLeader}
   matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/binding]}
-  # Once the last policy that reads Leases is deleted, an API server stops
-  # updating its copy of them until it restarts. After a reinstall that copy
-  # would refuse every later leader. A Lease that is really a minute old has no
-  # holder to protect. CEL has no clock, but the server has just stamped the
-  # Binding's managed fields.
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/binding], scope: "*"}
   matchConditions:
-  - name: from-another-leader-and-lease-is-current
+  - name: from-another-leader
     expression: >-
-      [dyn(request).?options.?fieldManager.orValue('')].all(sender, sender.startsWith('hostports-leader:') &&
-      sender != 'hostports-leader:' + params.spec.?holderIdentity.orValue('')) &&
-      object.metadata.?managedFields.orValue([]).all(stamp,
-        timestamp(stamp.time) - timestamp(dyn(params).spec.?renewTime.orValue(stamp.time)) < duration('1m'))
+      dyn(request).?options.?fieldManager.orValue('').startsWith('hostports-leader:') &&
+      dyn(request).options.fieldManager != 'hostports-leader:' + params.holder && params.metadata.name == 'hostport-scheduler'
   validations:
   - expression: "false"
     message: the scheduler that sent this binding no longer holds the lease
     reason: Forbidden
 
 ---
-# Source: hostport-scheduler/templates/policy-pools.yaml
-# The checks on a pool that its CRD cannot make: the NodePort range is the
-# cluster's own, and a selector has no size limit, which a CRD's rules need.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: pools.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-    - {apiGroups: [hostports.dev], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [hostportpools]}
-  matchConditions:
-  - name: spec-changed
-    expression: request.operation == 'CREATE' || object.spec != oldObject.spec
-  variables:
-  - name: nodePorts
-    expression: "\"30000-32767\".split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])"
-  - name: selectors
-    expression: "[?dyn(object).spec.?nodeSelector, ?dyn(object).spec.?namespaceSelector]"
-  validations:
-  - expression: >-
-      object.spec.ports.split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])
-      .all(pool, variables.nodePorts.all(taken, pool[1] < taken[0] || pool[0] > taken[1]))
-    message: "spec.ports overlaps nodePortRange, 30000-32767, where a NodePort Service would take the traffic"
-  - expression: >-
-      variables.selectors.all(selector,
-        selector.?matchLabels.orValue({}).all(key, value,
-          !format.qualifiedName().validate(key).hasValue() && !format.labelValue().validate(value).hasValue()) &&
-        selector.?matchExpressions.orValue([]).all(e,
-          !format.qualifiedName().validate(e.key).hasValue() && e.?values.orValue([]).all(value, !format.labelValue().validate(value).hasValue())))
-    message: "a selector has a key or a value that no label can have: use up to 63 letters, digits and inner '-', '_' or '.', with an optional DNS prefix on a key"
-
----
-# Source: hostport-scheduler/templates/policy-requests.yaml
-# Refuses a pod whose requests cannot work, or that claims ports it was not
-# given. It accepts exactly the requests that internal/ports/podports does.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: requests.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
-    - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets, deployments, statefulsets]}
-    - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
-  # Parsing is slow in CEL. A pod skips it if it names our scheduler and writes every request in the
-  # usual way, with the options in the usual order and numbers too small to pass 65535 together.
-  matchConditions:
-  - name: has-our-annotations-and-may-be-wrong
-    expression: >-
-      (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)
-      .?metadata.?annotations.orValue({}).exists(key, (size(key) > 19 && ((size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) || (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)'))))) &&
-      (request.operation == 'CREATE' || (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template) != (request.kind.kind == 'Pod' ? dyn(oldObject) : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template)) &&
-      !(request.kind.kind == 'Pod' && dyn(object).spec.schedulerName == 'hostport-scheduler' && !has(dyn(object).spec.nodeName) &&
-      dyn(object).spec.containers[0].?env.orValue([]).exists(own, own.name == 'HOSTPORT_ADDRESS') &&
-      size(object.metadata.annotations) <= 64 && object.metadata.annotations.all(key, value,
-      !key.matches('^request[.]hostports[.]dev/[a-z0-9]([-a-z0-9]*[a-z0-9])?$') ? !(size(key) > 19 && ((size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) || (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)')))) :
-      !key.matches('/(address|last-)') && size(value) <= 256 && value.matches('^(([1-9][0-9]{0,3}|[1-4][0-9]{4})/)?(tcp|udp|sctp|tcp[+]udp)(,count=[1-9][0-9]{0,3})?(,align=[1-9][0-9]{0,3})?(,pool=[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?)?(,sticky|,keep)?$') &&
-      !(value.contains('/') && dyn(object).spec.?hostNetwork.orValue(false))))
-  variables:
-  - name: pod
-    expression: "(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)"
-  # Other names, and more than 64, are refused.
-  - name: names
-    expression: >-
-      [variables.pod.?metadata.?annotations.orValue({}).filter(key, size(key) > 22 && key.matches('^request[.]hostports[.]dev/[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$'))
-      .transformList(i, key, i < 64, key.split('/')[1])][0].sort()
-  # For "HTTP/udp, count=2": {name, port: "http", protocols: ["UDP"], count: 2, pool: "default", replaces: "", env: ""}
-  - name: parsed
-    expression: >-
-      variables.names.map(name, [string(variables.pod.metadata.annotations['request.hostports.dev/' + name])]
-      .map(value, (size(value) > 256 ? '' : value).split(',', 12))
-      .map(parts, [parts[0].lowerAscii().trim()].map(head, head.matches('^[0-9]*$') ? [head, 'tcp'] : head.contains('/') ? head.split('/', 2) : ['', head])
-      .map(head, [parts.transformList(i, part, i > 0 && part.contains('='), part.split('=', 2)).map(pair, [pair[0].trim().lowerAscii(), pair[1].trim()])]
-      .map(options, {
-        'name': dyn(name), 'port': dyn(head[0].trim()),
-        'protocols': dyn(['TCP', 'UDP', 'SCTP'].filter(protocol, head[1].contains(protocol.lowerAscii()))),
-        'count': dyn([(options.map(option, option[0] == 'count', option[1]) + [''])[0]].map(count, count == '' ? 1 : (count.matches('^0*[0-9]{1,5}$') ? int(count) : 0))[0]),
-        'pool': dyn([(options.map(option, option[0] == 'pool', option[1]) + [''])[0]].map(pool, pool == '' ? 'default' : pool)[0]),
-        'replaces': dyn((options.map(option, option[0] == 'replaces', option[1]) + [''])[0].lowerAscii()),
-        'env': dyn((options.map(option, option[0] == 'env', option[1]) + [''])[0])})[0])[0])[0])
-  - name: onHost
-    expression: variables.pod.spec.?hostNetwork.orValue(false) == true
-  - name: anyReplaces
-    expression: variables.names.exists(name, variables.pod.metadata.annotations['request.hostports.dev/' + name].matches(r'(?i),[\s\v\x85\pZ]*(replaces)'))
-  # The containers and the sidecars, each as [JSON path, container].
-  - name: lifelong
-    expression: >-
-      variables.pod.spec.containers.transformList(i, c, [dyn('/spec/containers/' + string(i)), dyn(c)]) +
-      variables.pod.spec.?initContainers.orValue([]).transformList(i, c, c.?restartPolicy.orValue('') == 'Always', [dyn('/spec/initContainers/' + string(i)), dyn(c)])
-  # The ports that the author declared, starting with those that an earlier run has removed, which have no path.
-  - name: authored
-    expression: >-
-      (variables.onHost ? string(variables.pod.metadata.annotations[?'hostports.dev/replaced'].orValue('')) : '')
-      .findAll('[-a-z0-9]*:[0-9]{1,5}/(TCP|UDP|SCTP)').map(entry, entry.replace('/', ':').split(':'))
-      .map(entry, {'name': dyn(entry[0]), 'number': dyn(int(entry[1])), 'protocol': dyn(entry[2]), 'path': dyn(''), 'fixed': dyn(false)}) +
-      [variables.lifelong.map(entry, entry[1].?ports.orValue([]).transformList(i, p, {
-        'name': dyn(p.?name.orValue('')), 'number': dyn(p.?containerPort.orValue(0)), 'protocol': dyn(p.?protocol.orValue('TCP')),
-        'path': dyn(string(entry[0]) + '/ports/' + string(i)), 'fixed': dyn(variables.onHost || p.?hostPort.orValue(0) != 0)}))][0].flatten()
-  # Each request with the container port that it refers to, or 0, and with the entries of "authored" that it replaces.
-  - name: resolved
-    expression: >-
-      variables.parsed.map(r, [string(r.replaces != '' ? r.replaces : r.port)]
-      .map(given, given.matches('^[0-9]*$') ? (given.matches('^0*[0-9]{1,5}$') ? int(given) : 0) : int((variables.authored.map(p, p.name == given, p.number) + [dyn(0)])[0]))
-      .map(number, {'request': dyn(r), 'number': dyn(number),
-        'replaced': dyn(r.replaces == '' ? [] : variables.authored.filter(p, p.number == number && p.protocol in r.protocols))})[0])
-  - name: requests
-    expression: variables.pod.metadata.annotations.transformMap(key, value, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')), string(value))
-  - name: unrequested
-    expression: >-
-      variables.pod.metadata.annotations.filter(key, (size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)')) &&
-        (key.startsWith('hostports.dev/') ? size(variables.requests) == 0 : !('request.hostports.dev/' + key.split('/')[1] in variables.requests)))
-
-  # Each of the next variables maps a request's key to a part of its value, which
-  # in these comments is "80/TCP + udp, count=2, sticky,".
-  # ["80/TCP + udp", "count=2", "sticky"]. A value with more than ten parts is
-  # wrong whatever they are, so splitting stops early.
-  - name: parts
-    expression: >-
-      (size(variables.requests) > 64 ? {} : variables.requests).transformMap(key, value, size(bytes(value)) <= 256, value.split(',', 12))
-      .transformMap(key, parts, parts.transformList(i, part, i == 0 || i < size(parts) - 1 || part.trim() != '', part.trim()))
-  # ["80", "tcp + udp"], or the protocols alone.
-  - name: head
-    expression: >-
-      variables.parts.transformMap(key, parts,
-        parts == [''] ? ['tcp'] :
-        parts[0].matches('^[0-9]+$') ? [parts[0], 'tcp'] :
-        parts[0].lowerAscii().split('/', 2).map(word, word.trim()))
-  # ["tcp", "udp"]
-  - name: protocols
-    expression: variables.head.transformMap(key, head, head[size(head) - 1].split('+', 4).map(word, word.trim()))
-  # [["count", "2"], ["sticky"]]
-  - name: options
-    expression: >-
-      variables.parts.transformMap(key, parts, parts.transformList(i, part, i > 0,
-        part.split('=', 2).transformList(j, word, j == 0 ? word.trim().lowerAscii() : word.trim())))
-  # ["count", "sticky"]
-  - name: given
-    expression: variables.options.transformMap(key, options, options.map(option, option[0]))
-  # {"container": 80, "count": 2}, with 0 for anything but a number from 1 to 99999. The name of a port has no entry.
-  - name: numbers
-    expression: >-
-      variables.options.transformMap(key, options,
-        (size(variables.head[key]) == 2 && !(size(variables.head[key][0]) <= 15 && variables.head[key][0].matches('^([0-9]+-?)*[a-z](-?[a-z0-9])*$')) ? [['container', variables.head[key][0]]] : []) +
-        options.transformList(i, option, (option[0] in ['count', 'align', 'port'] ||
-        option[0] == 'replaces' && !(size(option) == 2 && size(option[1]) <= 15 && option[1].lowerAscii().matches('^([0-9]+-?)*[a-z](-?[a-z0-9])*$'))) && variables.given[key].indexOf(option[0]) == i, option))
-      .transformMap(key, pairs, pairs.transformMapEntry(i, pair,
-        {pair[0]: size(pair) == 2 && pair[1].matches('^0*[0-9]{1,5}$') ? int(pair[1]) : 0}))
-  # What is wrong, or "".
-  - name: problem
-    expression: >-
-      variables.numbers.transformMap(key, numbers,
-        !key.matches('^request[.]hostports[.]dev/[a-z0-9]([-a-z0-9]*[a-z0-9])?$') ?
-          'write request.hostports.dev/NAME in lower case, with only letters, digits and inner hyphens in NAME' :
-        key.matches('/(address|last-)') ?
-          'a name that starts with "address" or "last-" would collide with another HOSTPORT_ variable: choose another' :
-        variables.protocols[key].exists(i, word, !(word in ['tcp', 'udp', 'sctp']) || variables.protocols[key].indexOf(word) != i) ?
-          'start with tcp, udp or sctp, each at most once and joined by "+", as in "tcp+udp,count=2"' :
-        variables.given[key].exists(word, !(word in ['count', 'align', 'port', 'pool', 'replaces', 'env', 'sticky', 'keep', 'symmetric'])) ?
-          'an option is unknown: use count=N, align=N, pool=NAME, port=N, replaces=PORT, env=VAR, sticky, keep or symmetric, and join protocols with "+"' :
-        variables.given[key].exists(i, word, variables.given[key].indexOf(word) != i) ?
-          'an option is repeated: keep one' :
-        variables.options[key].exists(option, option[0] in ['sticky', 'keep', 'symmetric'] && size(option) == 2) ?
-          'sticky takes no value, and nor do keep and symmetric: write the word alone' :
-        variables.options[key].exists(option, option[0] == 'env' && !option[?1].orValue('').matches('^[A-Za-z_][-._A-Za-z0-9]*$')) ?
-          'give env the name of a variable, of letters, digits, "_", "-" and ".", as in env=RTP_PORT' :
-        variables.options[key].exists(option, option[0] == 'env' && option[1].matches('^HOSTPORTS?_')) ?
-          'variables that start with HOSTPORT_ or HOSTPORTS_ are set for you: give env another name, or drop it' :
-        variables.options[key].exists(option, option[0] == 'pool' && !option[?1].orValue('').matches('^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$')) ?
-          'the pool name is not a DNS label: use up to 63 lower-case letters, digits and inner hyphens' :
-        numbers.?count.orValue(1) < 1 || numbers.?count.orValue(1) > 16384 ?
-          'write count as a whole number from 1 to 16384' :
-        numbers.exists(name, number, number < 1 || number > 65535) ?
-          'write port and align as whole numbers from 1 to 65535, and the container port and replaces as such a number or the name of a declared port' :
-        'port' in numbers && 'sticky' in variables.given[key] ?
-          'port and sticky both choose the number: keep one' :
-        'keep' in variables.given[key] && ('port' in numbers || 'sticky' in variables.given[key]) ?
-          'keep chooses the number, as port and sticky do: use one of the three' :
-        'symmetric' in variables.given[key] && !('udp' in variables.protocols[key]) ?
-          'symmetric applies only to UDP: add udp to the protocols, or drop symmetric' :
-        'replaces' in variables.given[key] && size(variables.head[key]) == 2 ?
-          'replaces gives the container port already: remove the port before the "/"' :
-        numbers.?port.orValue(0) % numbers.?align.orValue(1) != 0 ?
-          'port is not a multiple of align: change one, or drop align' :
-        [numbers.?port.orValue(0), numbers.?container.orValue(0)].max() + numbers.?count.orValue(1) > 65536 ?
-          'the block runs past 65535: lower count or the first port' :
-        size(variables.head[key]) == 2 && variables.onHost ?
-          'a hostNetwork pod has no container port: remove it and listen on the assigned number, or write replaces=' + variables.head[key][0] + ' if the pod declares it' :
-        '')
-
-  - name: symmetric
-    expression: variables.resolved.filter(r, r.number > 0 && !variables.onHost && 'symmetric' in variables.given['request.hostports.dev/' + string(r.request.name)])
-  # What is wrong between the requests and the pod's ports, if each request is right in itself.
-  - name: mismatches
-    expression: >-
-      size(variables.problem) != size(variables.requests) || variables.problem.exists(key, problem, problem != '') ||
-      !variables.given.exists(key, given, 'replaces' in given || 'env' in given || 'symmetric' in given ||
-      size(variables.head[key]) == 2 && !('container' in variables.numbers[key])) ? [] :
-      [variables.resolved.map(r, [r.request].map(own,
-        own.port != '' && r.number == 0 ?
-          'no container declares a port named ' + string(own.port) + ': write the name of one that is declared, or its number' :
-        own.replaces != '' && !r.replaced.exists(p, p.name == own.replaces || own.replaces.matches('^[0-9]+$')) ?
-          'no container declares the port ' + string(own.replaces) + ' for ' + own.protocols.join('+') +
-          ': give replaces the name or containerPort of one that is declared, and give the request its protocol' :
-        !variables.onHost && r.number + own.count > 65536 ?
-          'the block runs past 65535: lower count or the first port' :
-        own.env != '' && variables.parsed.exists(other, other.name != own.name && other.env == own.env) ?
-          'another request also has env=' + string(own.env) + ': give each request a variable of its own' :
-        own.replaces != '' && variables.resolved.exists(other, other.number == r.number && other.request.name != own.name && other.replaced.exists(p, p.protocol in own.protocols)) ?
-          'another request replaces the same port: keep replaces on one of them' :
-        variables.symmetric.exists(other, other.request.name == own.name) && variables.symmetric.exists(other,
-        other.request.name != own.name && other.number < r.number + own.count && r.number < other.number + other.request.count) ?
-          'another request is symmetric for the same container port, which can leave from only one number: keep symmetric on one of them' :
-        request.kind.kind == 'Pod' && r.replaced.exists(p, p.fixed) ?
-          'the port ' + string(own.replaces) + ' is still declared, because a webhook added it or the option after the mutating policy had run: write both in the pod itself' :
-        '').map(problem, problem != '', 'annotation request.hostports.dev/' + string(r.request.name) + ': ' + problem))][0].flatten()
-  - name: awaitsDefaults
-    expression: size(variables.names) > 0 && (request.kind.kind != 'Pod' || !variables.pod.spec.containers.exists(c, c.?env.orValue([]).exists(own, own.name == 'HOSTPORT_ADDRESS')))
-
-  validations:
-  - expression: size(variables.unrequested) == 0
-    messageExpression: "'annotation ' + variables.unrequested.min() + ' is written by the scheduler, and no request asks for it: remove it'"
-  - expression: variables.pod.spec.?nodeName.orValue('') == ''
-    message: "a pod with nodeName bypasses the scheduler, so it would get no ports: use a nodeSelector on kubernetes.io/hostname instead"
-  - expression: >-
-      !variables.awaitsDefaults || size(variables.requests) > 64 ||
-      !
-      [3 + variables.names.map(name, variables.pod.metadata.annotations['request.hostports.dev/' + name])
-      .map(value, 1 + (value.matches(r'(?i),[\s\v\x85\pZ]*(count)') ? 1 : 0) + (value.matches(r'(?i),[\s\v\x85\pZ]*(env)') ? 1 : 0)).sum()]
-      .exists(added, [variables.pod.spec.containers, variables.pod.spec.?initContainers.orValue([])]
-      .exists(containers, size(containers) * added > 5000 || containers.map(c, size(c.?env.orValue([]))).sum() > 50000))
-    message: >-
-      the pod is too large to be given its HOSTPORT_ variables: its containers may get 5,000 between them and have 50,000 of their own,
-      and so may its init containers, so use fewer containers or requests
-  # The API server does not run a policy again that did not match the pod at first.
-  - expression: >-
-      !variables.awaitsDefaults || request.kind.kind != 'Pod' ||
-      (variables.onHost || variables.pod.spec.?readinessGates.orValue([]).exists(gate, gate.conditionType == 'hostports.dev/forwarded')) &&
-      variables.names.all(name, variables.pod.spec.containers.exists(c, c.?env.orValue([]).exists(own,
-      own.?valueFrom.?fieldRef.?fieldPath.orValue('') == "metadata.annotations['port.hostports.dev/" + name + "']")))
-    message: >-
-      a webhook added the host port request after the mutating policy had run, so the pod lacks its variables or its readiness gate:
-      put the annotation on the pod or its template, or have the webhook add those and schedulerName too
-  - expression: >-
-      (variables.pod.spec.schedulerName == 'hostport-scheduler' ||
-      variables.pod.spec.schedulerName == 'default-scheduler' && request.kind.kind != 'Pod' &&
-      variables.pod.?metadata.?annotations.orValue({}).exists(key, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/'))))
-    message: "only one scheduler answers request.hostports.dev/ annotations: set schedulerName to hostport-scheduler"
-  - expression: size(variables.requests) <= 64
-    message: "a pod may have 64 request.hostports.dev/ annotations: ask for consecutive ports with count=N"
-  - expression: variables.requests.all(key, value, size(bytes(value)) <= 256)
-    messageExpression: "'annotation ' + variables.requests.filter(key, size(bytes(variables.requests[key])) > 256).min() + ': the limit is 256 bytes: shorten the value'"
-  - expression: variables.problem.all(key, problem, problem == '')
-    messageExpression: "variables.problem.transformList(key, problem, problem != '', 'annotation ' + key + ': ' + problem).min()"
-  - expression: size(variables.mismatches) == 0
-    messageExpression: "size(variables.mismatches) == 0 ? '' : variables.mismatches[0]"
-
----
-# Source: hostport-scheduler/templates/policy-static-ports-fixed.yaml
-# Keeps static ports out of the pools that are not objects: the built-in one, or those in the values.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: static-ports-fixed.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
-    - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets, deployments, statefulsets]}
-    - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
-  matchConditions:
-  - name: has-a-new-host-port
-    expression: >-
-      [(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template).spec]
-      .exists(spec, (spec.containers + spec.?initContainers.orValue([]))
-      .exists(c, has(c.ports) && (spec.?hostNetwork.orValue(false) || c.ports.exists(p, has(p.hostPort))))) &&
-      (request.operation == 'CREATE' || (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template) != (request.kind.kind == 'Pod' ? dyn(oldObject) : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template)) &&
-      !('system:nodes' in request.userInfo.?groups.orValue([]))
-  variables:
-  - name: pod
-    expression: "(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)"
-  # The ports of each container that has any. There is nothing to check if our scheduler places the pod.
-  - name: declared
-    expression: >-
-      variables.pod.spec.?nodeName.orValue('') == '' &&
-      (variables.pod.spec.schedulerName == 'hostport-scheduler' ||
-      variables.pod.spec.schedulerName == 'default-scheduler' && request.kind.kind != 'Pod' &&
-      variables.pod.?metadata.?annotations.orValue({}).exists(key, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')))) ? [] :
-      (variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([])).map(c, has(c.ports), c.ports)
-  - name: count
-    expression: variables.declared.map(ports, size(ports)).sum()
-  - name: few
-    expression: variables.count + 3 * size(variables.declared) <= 50000
-  - name: ranges
-    expression: "\"20000-29999\".split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])"
-
-  # Comparing every port with every range costs too much if there are many of both. The port
-  # numbers are then cut into slices of 16, and a port is compared only with the ranges that
-  # reach into its slice. Each step cuts the slices of the step before into eight; the sum of
-  # eight lists only supplies the indexes, because Kubernetes 1.34 has no lists.range.
-  - name: slices65536
-    expression: "[variables.ranges]"
-  - name: slices8192
-    expression: >-
-      (variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536 + variables.slices65536)
-      .transformList(i, unused, variables.slices65536[i / 8].filter(r, r[0] / 8192 <= i && i <= r[1] / 8192))
-  - name: slices1024
-    expression: >-
-      (variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192 + variables.slices8192)
-      .transformList(i, unused, variables.slices8192[i / 8].filter(r, r[0] / 1024 <= i && i <= r[1] / 1024))
-  - name: slices128
-    expression: >-
-      (variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024 + variables.slices1024)
-      .transformList(i, unused, variables.slices1024[i / 8].filter(r, r[0] / 128 <= i && i <= r[1] / 128))
-  - name: slices16
-    expression: >-
-      (variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128 + variables.slices128)
-      .transformList(i, unused, variables.slices128[i / 8].filter(r, r[0] / 16 <= i && i <= r[1] / 16))
-  - name: width
-    expression: "variables.count * (size(variables.ranges) + 5) <= 10000 ? 65536 : 16"
-  - name: slices
-    expression: "variables.width == 16 ? variables.slices16 : variables.slices65536"
-  # For each container, the host ports whose slice has a range.
-  - name: candidates
-    expression: >-
-      (variables.pod.spec.?hostNetwork.orValue(false) ?
-      variables.declared.map(ports, ports.transformMap(i, p, size(variables.slices[p.containerPort / variables.width]) > 0, p.containerPort)) :
-      variables.declared.map(ports, ports.transformMap(i, p, size(variables.slices[p.?hostPort.orValue(0) / variables.width]) > 0, p.?hostPort.orValue(0))))
-  # The three limits bound the cost of "candidates", "slices" and "inside", in that order.
-  - name: checkable
-    expression: >-
-      size(variables.declared) == 0 ||
-      variables.few &&
-      (variables.width > 16 || variables.ranges.map(r, r[1] / 128 - r[0] / 128 + 1).sum() <= 4100 &&
-      variables.candidates.map(ports, size(ports)).sum() * (variables.slices.map(ranges, size(ranges)).max() + 5) <= 60000)
-  # For each container that has any, its host ports inside the pool.
-  - name: inside
-    expression: >-
-      !variables.checkable || size(variables.declared) == 0 ? [] :
-      variables.candidates.map(ports, size(ports) > 0,
-        ports.transformList(i, port, variables.slices[port / variables.width].exists(r, r[0] <= port && port <= r[1]), int(port)))
-      .filter(ports, size(ports) > 0)
-  validations:
-  - expression: variables.checkable
-    message: "the pod has too many ports to check that none is inside a pool: declare fewer, or set schedulerName to hostport-scheduler and no nodeName"
-  - expression: size(variables.inside) == 0
-    messageExpression: >-
-      'host port ' + string(variables.inside[0].min()) + ' is inside a pool
-      and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName'
-
----
-# Source: hostport-scheduler/templates/policy-static-ports.yaml
-# Keeps static ports out of the HostPortPool objects. It reads the scheduler's summary
-# of them, because a policy that read the pools would run once for each, on every pod.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: static-ports.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  # This sees every pod, and a missing CRD must not stop them. A validation that passed
-  # CEL's cost limit would then admit its pod, so "few" keeps each one below it.
-  failurePolicy: Ignore
-  paramKind: {apiVersion: hostports.dev/v1alpha1, kind: HostPortPoolSummary}
-  matchConstraints:
-    resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
-    - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets, deployments, statefulsets]}
-    - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
-  matchConditions:
-  - name: has-a-new-host-port
-    expression: >-
-      [(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template).spec]
-      .exists(spec, (spec.containers + spec.?initContainers.orValue([]))
-      .exists(c, has(c.ports) && (spec.?hostNetwork.orValue(false) || c.ports.exists(p, has(p.hostPort))))) &&
-      (request.operation == 'CREATE' || (request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template) != (request.kind.kind == 'Pod' ? dyn(oldObject) : request.kind.kind == 'CronJob' ? dyn(oldObject).spec.jobTemplate.spec.template : dyn(oldObject).spec.template)) &&
-      !('system:nodes' in request.userInfo.?groups.orValue([]))
-  variables:
-  - name: pod
-    expression: "(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)"
-  # The ports of each container that has any. There is nothing to check if our scheduler places the pod.
-  - name: declared
-    expression: >-
-      variables.pod.spec.?nodeName.orValue('') == '' &&
-      (variables.pod.spec.schedulerName == 'hostport-scheduler' ||
-      variables.pod.spec.schedulerName == 'default-scheduler' && request.kind.kind != 'Pod' &&
-      variables.pod.?metadata.?annotations.orValue({}).exists(key, (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')))) ? [] :
-      (variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([])).map(c, has(c.ports), c.ports)
-  - name: count
-    expression: variables.declared.map(ports, size(ports)).sum()
-  - name: few
-    expression: variables.count + 3 * size(variables.declared) <= 50000
-  # The bitmap with one character for each port, which is "#" inside a pool.
-  - name: pages
-    expression: >-
-      params.bitmap.replace('-', '0000000000000000000000000000000000000000000000000000000000000000')
-      .replace('+', 'ffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffffff')
-      .replace('0', '....')
-      .replace('1', '...#')
-      .replace('2', '..#.')
-      .replace('3', '..##')
-      .replace('4', '.#..')
-      .replace('5', '.#.#')
-      .replace('6', '.##.')
-      .replace('7', '.###')
-      .replace('8', '#...')
-      .replace('9', '#..#')
-      .replace('a', '#.#.')
-      .replace('b', '#.##')
-      .replace('c', '##..')
-      .replace('d', '##.#')
-      .replace('e', '###.')
-      .replace('f', '####')
-      .split(',')
-  # The containers that have a host port inside a pool.
-  - name: offenders
-    expression: >-
-      !variables.few || !has(params.pools) ? [] :
-      (variables.pod.spec.?hostNetwork.orValue(false) ?
-      variables.declared.filter(ports, ports.exists(p, variables.pages[p.containerPort / 256].charAt(p.containerPort % 256) == '#')) :
-      variables.declared.filter(ports, ports.exists(p, variables.pages[p.?hostPort.orValue(0) / 256].charAt(p.?hostPort.orValue(0) % 256) == '#')))
-  # Only the message reads this, so here the cost limit loses no more than the number.
-  - name: port
-    expression: >-
-      (variables.pod.spec.?hostNetwork.orValue(false) ?
-      variables.offenders[0].transformMap(i, p, variables.pages[p.containerPort / 256].charAt(p.containerPort % 256) == '#', p.containerPort) :
-      variables.offenders[0].transformMap(i, p, variables.pages[p.?hostPort.orValue(0) / 256].charAt(p.?hostPort.orValue(0) % 256) == '#', p.?hostPort.orValue(0)))
-      .transformList(i, port, int(port)).min()
-  validations:
-  - expression: variables.few || !has(params.pools)
-    message: "the pod has too many ports to check that none is inside a pool: declare fewer, or set schedulerName to hostport-scheduler and no nodeName"
-  - expression: size(variables.offenders) == 0
-    message: "a host port is inside a pool and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName"
-    messageExpression: >-
-      size(variables.offenders) == 0 ? '' :
-      'host port ' + string(variables.port) + ' is inside the pool ' +
-      string(params.pools).split(' ').map(entry, entry.split('='))
-      .filter(pool, pool[1].split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])
-      .exists(r, r[0] <= variables.port && variables.port <= r[1]))[0][0] +
-      ' and may already be assigned to another pod: choose a port outside the pools, or set schedulerName to hostport-scheduler and no nodeName'
-
----
-# Source: hostport-scheduler/templates/policy-warnings.yaml
-# Warns of what is valid, and yet leaves a pod without the port that its author meant.
-# internal/mistakes says the same in an event, for pods whose author does not see this.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: warnings.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  failurePolicy: Ignore
-  matchConstraints:
-    resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
-    - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets, deployments, statefulsets]}
-    - {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
-    - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [replicasets]}
-    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [replicationcontrollers]}
-  # What a controller makes is passed over, because nobody reads the warnings that it gets. The API server
-  # works out every variable twice, so a pod is also passed over if it has nothing that a warning is about.
-  matchConditions:
-  - name: written-by-a-person-and-may-be-wrong
-    expression: >-
-      !object.metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false)) &&
-      (has(object.metadata.labels) && object.metadata.labels.exists(key, key.matches('(?i)host-?p|^req[a-z]*[.-]host')) || (request.kind.kind == 'Pod' ?
-      (dyn(object).spec.schedulerName == 'hostport-scheduler' ||
-      has(object.metadata.annotations) && object.metadata.annotations.exists(key, key.matches('(?i)host-?p|^req[a-z]*[.-]host'))) &&
-      (object.metadata.?annotations.orValue({}).exists(key, value,
-      size(key) > 22 && key.startsWith('request.hostports.dev/') ? value.matches(r'(?i),[\s\v\x85\pZ]*(keep)') : key.matches('(?i)host-?p|^req[a-z]*[.-]host')) ||
-      (dyn(object).spec.containers + dyn(object).spec.?initContainers.orValue([])).exists(c,
-      has(c.ports) || has(c.startupProbe) || has(c.livenessProbe) || has(c.readinessProbe) || has(c.lifecycle) ||
-      has(c.env) && c.env.exists(own, [own.?valueFrom.?fieldRef.?fieldPath.orValue('')].exists(path, path.contains('port.hostports.dev/') &&
-      !object.metadata.?annotations[?('request.hostports.dev/' + path.split('/')[1].replace("']", ''))].hasValue())))) :
-      object.metadata.?annotations.orValue({}).exists(key, key.matches('(?i)host-?p|^req[a-z]*[.-]host')) || dyn(object).spec.?jobTemplate.?metadata.?annotations.orValue({}).exists(key, key.matches('(?i)host-?p|^req[a-z]*[.-]host')) ||
-      [(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)].exists(pod, pod.spec.schedulerName == 'hostport-scheduler' ||
-      pod.?metadata.?annotations.orValue({}).exists(key, key.matches('(?i)host-?p|^req[a-z]*[.-]host')) || pod.?metadata.?labels.orValue({}).exists(key, key.matches('(?i)host-?p|^req[a-z]*[.-]host')))))
-  variables:
-  - name: pod
-    expression: "(request.kind.kind == 'Pod' ? dyn(object) : request.kind.kind == 'CronJob' ? dyn(object).spec.jobTemplate.spec.template : dyn(object).spec.template)"
-  # Other names, and more than 64, are refused.
-  - name: names
-    expression: >-
-      [variables.pod.?metadata.?annotations.orValue({}).filter(key, size(key) > 22 && key.matches('^request[.]hostports[.]dev/[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$'))
-      .transformList(i, key, i < 64, key.split('/')[1])][0].sort()
-  # For "HTTP/udp, count=2": {name, port: "http", protocols: ["UDP"], count: 2, pool: "default", replaces: "", env: ""}
-  - name: parsed
-    expression: >-
-      variables.names.map(name, [string(variables.pod.metadata.annotations['request.hostports.dev/' + name])]
-      .map(value, (size(value) > 256 ? '' : value).split(',', 12))
-      .map(parts, [parts[0].lowerAscii().trim()].map(head, head.matches('^[0-9]*$') ? [head, 'tcp'] : head.contains('/') ? head.split('/', 2) : ['', head])
-      .map(head, [parts.transformList(i, part, i > 0 && part.contains('='), part.split('=', 2)).map(pair, [pair[0].trim().lowerAscii(), pair[1].trim()])]
-      .map(options, {
-        'name': dyn(name), 'port': dyn(head[0].trim()),
-        'protocols': dyn(['TCP', 'UDP', 'SCTP'].filter(protocol, head[1].contains(protocol.lowerAscii()))),
-        'count': dyn([(options.map(option, option[0] == 'count', option[1]) + [''])[0]].map(count, count == '' ? 1 : (count.matches('^0*[0-9]{1,5}$') ? int(count) : 0))[0]),
-        'pool': dyn([(options.map(option, option[0] == 'pool', option[1]) + [''])[0]].map(pool, pool == '' ? 'default' : pool)[0]),
-        'replaces': dyn((options.map(option, option[0] == 'replaces', option[1]) + [''])[0].lowerAscii()),
-        'env': dyn((options.map(option, option[0] == 'env', option[1]) + [''])[0])})[0])[0])[0])
-  - name: onHost
-    expression: variables.pod.spec.?hostNetwork.orValue(false) == true
-  - name: anyReplaces
-    expression: variables.names.exists(name, variables.pod.metadata.annotations['request.hostports.dev/' + name].matches(r'(?i),[\s\v\x85\pZ]*(replaces)'))
-  # The containers and the sidecars, each as [JSON path, container].
-  - name: lifelong
-    expression: >-
-      variables.pod.spec.containers.transformList(i, c, [dyn('/spec/containers/' + string(i)), dyn(c)]) +
-      variables.pod.spec.?initContainers.orValue([]).transformList(i, c, c.?restartPolicy.orValue('') == 'Always', [dyn('/spec/initContainers/' + string(i)), dyn(c)])
-  # The ports that the author declared, starting with those that an earlier run has removed, which have no path.
-  - name: authored
-    expression: >-
-      (variables.onHost ? string(variables.pod.metadata.annotations[?'hostports.dev/replaced'].orValue('')) : '')
-      .findAll('[-a-z0-9]*:[0-9]{1,5}/(TCP|UDP|SCTP)').map(entry, entry.replace('/', ':').split(':'))
-      .map(entry, {'name': dyn(entry[0]), 'number': dyn(int(entry[1])), 'protocol': dyn(entry[2]), 'path': dyn(''), 'fixed': dyn(false)}) +
-      [variables.lifelong.map(entry, entry[1].?ports.orValue([]).transformList(i, p, {
-        'name': dyn(p.?name.orValue('')), 'number': dyn(p.?containerPort.orValue(0)), 'protocol': dyn(p.?protocol.orValue('TCP')),
-        'path': dyn(string(entry[0]) + '/ports/' + string(i)), 'fixed': dyn(variables.onHost || p.?hostPort.orValue(0) != 0)}))][0].flatten()
-  # Each request with the container port that it refers to, or 0, and with the entries of "authored" that it replaces.
-  - name: resolved
-    expression: >-
-      variables.parsed.map(r, [string(r.replaces != '' ? r.replaces : r.port)]
-      .map(given, given.matches('^[0-9]*$') ? (given.matches('^0*[0-9]{1,5}$') ? int(given) : 0) : int((variables.authored.map(p, p.name == given, p.number) + [dyn(0)])[0]))
-      .map(number, {'request': dyn(r), 'number': dyn(number),
-        'replaced': dyn(r.replaces == '' ? [] : variables.authored.filter(p, p.number == number && p.protocol in r.protocols))})[0])
-  - name: probes
-    expression: >-
-      [variables.lifelong.map(entry, (
-      (has(entry[1].startupProbe) ? [[dyn('startupProbe'), dyn(entry[1].startupProbe)]] : [])
-      + (has(entry[1].livenessProbe) ? [[dyn('livenessProbe'), dyn(entry[1].livenessProbe)]] : [])
-      + (has(entry[1].readinessProbe) ? [[dyn('readinessProbe'), dyn(entry[1].readinessProbe)]] : []))
-      .map(named, !has(named[1].exec) && (has(named[1].httpGet) || has(named[1].tcpSocket) || has(named[1].grpc)), {
-        'path': dyn(string(entry[0]) + '/' + string(named[0])), 'containerPath': entry[0], 'container': entry[1], 'probe': named[1],
-        'kind': dyn(has(named[1].httpGet) ? 'httpGet' : has(named[1].tcpSocket) ? 'tcpSocket' : 'grpc'),
-        'action': dyn(has(named[1].httpGet) ? named[1].httpGet : has(named[1].tcpSocket) ? named[1].tcpSocket : named[1].grpc)}))][0].flatten()
-      .map(p, [p.action.?port.orValue(0)].map(port, [(type(port) != string ? port : (p.container.?ports.orValue([]).map(own, own.?name.orValue('') == port, dyn(own.?containerPort.orValue(0))) + [dyn(port)])[0])]
-      .map(found, {'at': dyn(p), 'port': dyn(port), 'unknown': dyn(type(found) == string),
-        'followed': dyn(type(found) != string && !(variables.onHost && variables.anyReplaces) ? [] :
-        (type(found) != string ? [] : variables.resolved.filter(r, r.request.name == port && 'TCP' in r.request.protocols)) +
-        variables.resolved.filter(r, r.replaced.exists(gone, gone.protocol == 'TCP' && (type(found) == string ? gone.name == found : gone.number == found))))})[0])[0])
-      .filter(p, p.unknown || size(p.followed) > 0)
-  # The entries of variables.lifelong whose author has written the helper into a probe or a hook.
-  - name: runningHelper
-    expression: >-
-      variables.lifelong.filter(entry,
-      entry[1].?startupProbe.?exec.?command[?0].orValue('') == '/hostports/probe'
-      || entry[1].?livenessProbe.?exec.?command[?0].orValue('') == '/hostports/probe'
-      || entry[1].?readinessProbe.?exec.?command[?0].orValue('') == '/hostports/probe'
-      || entry[1].?lifecycle.?postStart.?exec.?command[?0].orValue('') == '/hostports/probe'
-      || entry[1].?lifecycle.?preStop.?exec.?command[?0].orValue('') == '/hostports/probe')
-  # A template has yet to meet the mutating policy.
-  - name: willMutate
-    expression: request.kind.kind != 'Pod'
-  - name: outer
-    expression: "request.kind.kind == 'Pod' ? [] : [dyn(object).metadata, ?dyn(object).spec.?jobTemplate.?metadata]"
-  - name: misspelt
-    expression: >-
-      [(variables.outer + [?variables.pod.?metadata]).map(meta,
-      meta.?annotations.orValue({}).transformList(key, value, !(size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) && (key.matches('(?i)^req[a-z]*[.-]host|host-?ports?[.a-z]*/req') || key.matches('(?i)host-?ports?[./]') && value.matches(r'(?i)^\s*([-0-9a-z]+/)?(tcp|udp|sctp)\s*($|[,+])')), string(key)) +
-      meta.?labels.orValue({}).transformList(key, value, (key.matches('(?i)^req[a-z]*[.-]host|host-?ports?[.a-z]*/req') || key.matches('(?i)host-?ports?[./]') && value.matches(r'(?i)^\s*([-0-9a-z]+/)?(tcp|udp|sctp)\s*($|[,+])')), string(key)))][0].flatten()
-  - name: misplaced
-    expression: >-
-      [variables.outer.map(meta, meta.?annotations.orValue({}).transformList(key, value,
-      (size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/')) && !variables.pod.?metadata.?annotations[?key].hasValue(), string(key)))][0].flatten()
-  - name: unrequested
-    expression: >-
-      [(variables.pod.spec.containers + variables.pod.spec.?initContainers.orValue([])).map(c, c.?env.orValue([])
-      .map(own, has(own.valueFrom) && has(own.valueFrom.fieldRef), string(own.valueFrom.fieldRef.fieldPath))
-      .map(path, path.startsWith("metadata.annotations['port.hostports.dev/") || path.startsWith("metadata.annotations['last-port.hostports.dev/"),
-      path.split('/')[1].replace("']", '')).filter(name, !variables.pod.?metadata.?annotations[?('request.hostports.dev/' + name)].hasValue()))][0].flatten()
-  # A hostPort on the pod network is passed over if it has nothing to do with any request.
-  - name: fixed
-    expression: >-
-      !variables.lifelong.exists(entry, has(entry[1].ports)) || size(variables.names) == 0 ? [] :
-      variables.authored.map(p, p.fixed && !variables.resolved.exists(r, r.replaced.exists(gone, gone.path == p.path)) &&
-      (variables.onHost || variables.resolved.exists(r, r.request.name == p.name ||
-      r.number > 0 && r.number <= p.number && int(p.number) < int(r.number) + int(r.request.count))), string(p.number))
-  # The requests that are named after a declared port, and yet are not forwarded to it.
-  - name: namesakes
-    expression: >-
-      variables.onHost || !variables.lifelong.exists(entry, entry[1].?ports.orValue([]).exists(p, p.?name.orValue('') in variables.names)) ? [] :
-      variables.authored.map(p, !p.fixed &&
-      variables.resolved.exists(r, r.request.name == p.name && r.number == 0 && p.protocol in r.request.protocols), string(p.name))
-  - name: hasHandlers
-    expression: >-
-      variables.lifelong.exists(entry, has(entry[1].startupProbe) || has(entry[1].livenessProbe) || has(entry[1].readinessProbe) || has(entry[1].lifecycle)) &&
-      size(variables.names) > 0
-  # Each is "CONTAINER has a probe or hook on port PORT".
-  - name: dead
-    expression: >-
-      !variables.hasHandlers ? [] :
-      variables.probes.map(p, !(variables.willMutate && size(p.followed) > 0 && !variables.onHost && p.followed[0].number > 0),
-      string(p.at.container.name) + ' has a probe or hook on port ' + string(p.port)) +
-      [variables.lifelong.map(entry, [?entry[1].?lifecycle.?postStart.?httpGet.?port, ?entry[1].?lifecycle.?preStop.?httpGet.?port].map(port,
-      [(type(port) != string ? port : (entry[1].?ports.orValue([]).map(own, own.?name.orValue('') == port, dyn(own.?containerPort.orValue(0))) + [dyn(port)])[0])].exists(found, type(found) == string || variables.onHost &&
-      variables.resolved.exists(r, r.replaced.exists(gone, gone.protocol == 'TCP' && gone.number == found))),
-      string(entry[1].name) + ' has a probe or hook on port ' + string(port)))][0].flatten()
-  # Each is "CONTAINER has a probe with $(VARIABLE)".
-  - name: unexpanded
-    expression: >-
-      !variables.hasHandlers ? [] :
-      [variables.lifelong.map(entry, [[?entry[1].?startupProbe.?exec.?command, ?entry[1].?livenessProbe.?exec.?command, ?entry[1].?readinessProbe.?exec.?command]
-      .map(command, command.map(word, string(word)).join(' ').replace('$$', '').findAll('[$][(][-._A-Za-z0-9]+[)]').map(reference,
-      reference.startsWith('$(HOSTPORT_') || variables.parsed.exists(r, reference == '$(' + string(r.env) + ')'),
-      string(entry[1].name) + ' has a probe with ' + reference))][0].flatten())][0].flatten()
-  - name: withoutHelper
-    expression: >-
-      !variables.hasHandlers ? [] :
-      variables.runningHelper.map(entry, !entry[1].?volumeMounts.orValue([]).exists(mount, mount.mountPath == '/hostports'), string(entry[1].name))
-  # The API server works out a message even where the validation has passed.
-  validations:
-  - expression: size(variables.misspelt) == 0
-    messageExpression: "size(variables.misspelt) == 0 ? '' : variables.misspelt.min() + ' asks for no host port: write it as the annotation request.hostports.dev/NAME'"
-  - expression: size(variables.misplaced) == 0
-    messageExpression: >-
-      size(variables.misplaced) == 0 ? '' : 'annotation ' + variables.misplaced.min() + ' does nothing on the ' + request.kind.kind +
-      " itself: move it to the pod template's annotations"
-  - expression: size(variables.unrequested) == 0
-    messageExpression: >-
-      size(variables.unrequested) == 0 ? '' : 'a variable reads the port ' + variables.unrequested.min() +
-      ', which the pod does not request, so it will be empty: add the annotation request.hostports.dev/' + variables.unrequested.min() +
-      ', or give kubectl debug the flag --keep-annotations'
-  - expression: size(variables.fixed) == 0
-    messageExpression: >-
-      size(variables.fixed) == 0 ? '' : 'container port ' + variables.fixed[0] +
-      ' is a fixed host port, so a node can run only one such pod despite its requests: add replaces=' + variables.fixed[0] + ' to a request, or remove the port'
-  - expression: size(variables.namesakes) == 0
-    messageExpression: >-
-      size(variables.namesakes) == 0 ? '' : 'the request ' + variables.namesakes[0] +
-      ' is forwarded to its assigned number in the pod, and not to the declared port of that name: start its value with ' + variables.namesakes[0] + '/, or remove the port'
-  - expression: size(variables.dead) == 0
-    messageExpression: "size(variables.dead) == 0 ? '' : 'container ' + variables.dead[0] + ' that can never reach it: only probes on TCP requests are rewritten, with probes.enabled on Kubernetes 1.36 or later, so write an exec that reads the HOSTPORT_ variable instead'"
-  - expression: size(variables.unexpanded) == 0
-    messageExpression: >-
-      size(variables.unexpanded) == 0 ? '' : 'container ' + variables.unexpanded[0] +
-      ', which the kubelet cannot expand there: run the command with sh -c, and write the variable without brackets'
-  - expression: size(variables.withoutHelper) == 0
-    messageExpression: >-
-      size(variables.withoutHelper) == 0 ? '' : 'container ' + variables.withoutHelper[0] +
-      " runs /hostports/probe, which is added only with probes.enabled on Kubernetes 1.36 or later: turn that on, or run a program of the image's own"
-  - expression: request.kind.kind != 'Pod' || !object.metadata.?annotations[?'hostports.dev/rewritten'].hasValue()
-    message: >-
-      admission has rewritten the pod's schedulerName, or a port, probe, variable or its readinessGates for its requests, so applying this file
-      a second time will be forbidden: leave out "schedulerName: default-scheduler", or use kubectl create or a Deployment
-  - expression: >-
-      request.kind.kind in ['Pod', 'StatefulSet'] ||
-      !variables.names.exists(name, variables.pod.metadata.annotations['request.hostports.dev/' + name].matches(r'(?i),[\s\v\x85\pZ]*(keep)'))
-    message: "keep holds ports for a pod's name, and these pods get new names, so they never come back to them: use a StatefulSet, or drop keep"
-
----
-# Source: hostport-scheduler/templates/agent-check.yaml
+# Source: hostport-scheduler/templates/agent-policy.yaml
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: agent-check.hostports.dev
+  name: agent.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
-  policyName: agent-check.hostports.dev
+  policyName: agent.hostports.dev
   validationActions: [Deny]
 
 ---
@@ -2122,7 +1598,7 @@ metadata:
   name: controller.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: controller.hostports.dev
   validationActions: [Deny]
@@ -2135,9 +1611,22 @@ metadata:
   name: claims.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: claims.hostports.dev
+  validationActions: [Deny]
+
+---
+# Source: hostport-scheduler/templates/policy-assignments.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: requests.hostports.dev
+  labels:
+    app.kubernetes.io/part-of: hostport-scheduler
+    app.kubernetes.io/version: "0.3.0"
+spec:
+  policyName: requests.hostports.dev
   validationActions: [Deny]
 
 ---
@@ -2148,7 +1637,7 @@ metadata:
   name: updates.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: updates.hostports.dev
   validationActions: [Deny]
@@ -2161,7 +1650,7 @@ metadata:
   name: bindings.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: bindings.hostports.dev
   validationActions: [Deny]
@@ -2174,80 +1663,40 @@ metadata:
   name: fencing.hostports.dev
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+    app.kubernetes.io/version: "0.3.0"
 spec:
   policyName: fencing.hostports.dev
   validationActions: [Deny]
+  # Given a name, the API server would ask itself for a missing object on every request.
   paramRef:
     namespace: kube-system
-    name: "hostport-scheduler"
-    parameterNotFoundAction: Allow
-
----
-# Source: hostport-scheduler/templates/policy-pools.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: pools.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  policyName: pools.hostports.dev
-  validationActions: [Deny]
-
----
-# Source: hostport-scheduler/templates/policy-requests.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: requests.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  policyName: requests.hostports.dev
-  validationActions: [Deny]
-
----
-# Source: hostport-scheduler/templates/policy-static-ports-fixed.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: static-ports-fixed.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  policyName: static-ports-fixed.hostports.dev
-  validationActions: [Warn, Audit]
-
----
-# Source: hostport-scheduler/templates/policy-static-ports.yaml
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: static-ports.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
-spec:
-  policyName: static-ports.hostports.dev
-  validationActions: [Warn, Audit]
-  # Given a name, the API server would ask itself for a missing summary on every request.
-  paramRef:
     selector: {}
     parameterNotFoundAction: Allow
-
 ---
-# Source: hostport-scheduler/templates/policy-warnings.yaml
+# "kubectl delete -f" with this file would delete the pools' CRD, and so every pool. Helm keeps the CRD by itself.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: keep-pools.hostports.dev
+  labels: {app.kubernetes.io/part-of: hostport-scheduler}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - {apiGroups: [apiextensions.k8s.io], apiVersions: [v1], operations: [DELETE], resources: [customresourcedefinitions], resourceNames: [hostportpools.hostports.dev], scope: "*"}
+  validations:
+  - expression: "false"
+    message: "the CRD stays, because every HostPortPool would go with it: if you mean that, delete it again after uninstalling"
+    reason: Forbidden
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: warnings.hostports.dev
-  labels:
-    app.kubernetes.io/part-of: hostport-scheduler
-    app.kubernetes.io/version: "0.2.0"
+  name: keep-pools.hostports.dev
+  labels: {app.kubernetes.io/part-of: hostport-scheduler}
 spec:
-  policyName: warnings.hostports.dev
-  validationActions: [Warn]
+  policyName: keep-pools.hostports.dev
+  validationActions: [Deny]

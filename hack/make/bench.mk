@@ -40,5 +40,5 @@ fuzz: ## Fuzz the range, request and record parsers, each for FUZZTIME
 	go test -run '^$$' -fuzz '^FuzzParseRequest$$' -fuzztime $(FUZZTIME) ./internal/ports/podports
 	go test -run '^$$' -fuzz '^FuzzParseRecord$$' -fuzztime $(FUZZTIME) ./internal/ports/podports
 
-test-race: ## Run the scheduler's unit and integration tests under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -vet=off -timeout 40m ./internal/ports/allocator ./pkg/plugins/... ./internal/scheduler/... ./internal/kube/informer ./test/integration
+test-race: ## Run the unit tests of the scheduler, the controller and the agent, and the scheduler's integration tests, under the race detector (needs a C compiler)
+	CGO_ENABLED=1 go test -race -vet=off -timeout 40m ./internal/ports/... ./pkg/plugins/... ./internal/scheduler/... ./internal/controller/... ./internal/agent/... ./internal/kube/... ./test/integration

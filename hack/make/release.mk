@@ -35,20 +35,25 @@ image-scheduler: $(ARCHES:%=bin/linux-%/scheduler) $(ARCHES:%=bin/linux-%/contro
 	$(call build_image,scheduler,controller)
 
 image-agent: $(ARCHES:%=bin/linux-%/agent) $(ARCHES:%=bin/linux-%/probe) ## Build the agent's image alone
-	$(call build_image,agent,probe) --user=0
+	$(call build_image,agent,probe)
 
 dist: dist-archives ## Build the release archives, the chart and its manifests into dist/
 
 dist-archives: $(ARCHES:%=dist/hostport-scheduler_$(VERSION)_linux_%.tar.gz) \
 		$(foreach platform,$(PLUGIN_PLATFORMS),dist/kubectl-hostports_$(VERSION)_$(subst -,_,$(platform)).tar.gz) \
-		$(SUPPORTED_KUBERNETES:%=dist/install-%.yaml)
+		$(SUPPORTED_KUBERNETES:%=dist/install-%.yaml) dist/cleanup.yaml dist/uninstall.sh
 	git archive --prefix=hostport-scheduler-$(VERSION)/ --output=dist/hostport-scheduler_$(VERSION)_source.tar.gz HEAD
 	$(TOOL) helm package $(CHART) --destination dist
 	cd dist && shasum -a 256 $(notdir $^) hostport-scheduler_$(VERSION)_source.tar.gz hostport-scheduler-$(VERSION).tgz > SHA256SUMS
 
 dist/install-%.yaml: FORCE
 	@mkdir -p dist
-	$(call render,$*,--set=registry=$(REGISTRY)) > $@
+	$(call render_install,$*,--set=registry=$(REGISTRY)) > $@
+
+dist/cleanup.yaml dist/uninstall.sh: FORCE
+	@mkdir -p dist
+	$(call render_cleanup,--set=registry=$(REGISTRY)) > dist/cleanup.yaml
+	cp manifests/uninstall.sh dist/
 
 dist/hostport-scheduler_$(VERSION)_linux_%.tar.gz: bin/linux-%/scheduler bin/linux-%/controller bin/linux-%/agent bin/linux-%/probe bin/linux-%/kubectl-hostports
 	@mkdir -p dist

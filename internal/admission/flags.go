@@ -19,7 +19,7 @@ func (s *Settings) AddFlags(flags *pflag.FlagSet) {
 	flags.IntVar(&s.MaxKeptPorts, "claim-max-away-ports", 1000, "the most ports that one namespace's claims keep for pods that are away")
 	flags.BoolVar(&s.Capacity, "capacity", false, "advertise each pool on each node as extended resources")
 	flags.BoolVar(&s.Probes, "probes", true, "make probes and hooks on assigned ports work")
-	flags.StringVar(&s.HelperImage, "helper-image", "hostport-probe:"+version.Version, "the image that probes assigned ports and renders files")
+	flags.StringVar(&s.HelperImage, "helper-image", "localhost/hostport-agent:"+version.Version, "the image that probes assigned ports and renders files")
 	flags.StringVar((*string)(&s.HelperPullPolicy), "helper-pull-policy", string(v1.PullIfNotPresent), "that image's imagePullPolicy")
 	s.StaticPorts = Avoid
 	flags.Var(&s.StaticPorts, "static-ports", "what to do about a static hostPort that another scheduler places: Avoid, Warn, Deny or Ignore")

@@ -17,6 +17,7 @@ import (
 
 	"hostports.dev/scheduler/internal/kube/client"
 	pluginview "hostports.dev/scheduler/internal/kubectl/cluster"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/manifests"
 )
@@ -71,10 +72,11 @@ func (c *cluster) start(ctx context.Context) error {
 		return err
 	}
 	c.say("Registering three nodes. No containers run: the sandbox reports each bound pod as ready.")
-	for _, manifest := range [][]byte{manifests.SummaryCRD, manifests.ClaimCRD, manifests.CRD, clusterManifest} {
-		if _, err := c.create(ctx, manifest); err != nil {
-			return err
-		}
+	if _, err := c.create(ctx, manifests.Install, apiextensionsv1.GroupName); err != nil {
+		return err
+	}
+	if _, err := c.create(ctx, clusterManifest); err != nil {
+		return err
 	}
 	if err := standInForKubelets(ctx, c.client); err != nil {
 		return err
@@ -84,25 +86,24 @@ func (c *cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	pools, err := client.NewPools(c.Config)
-	if err != nil {
+	scheduler, schedulerErr := c.kubeconfigOf("hostport-scheduler")
+	controller, controllerErr := c.kubeconfigOf("hostport-controller")
+	webhookPort, portErr := controlplane.FreePort()
+	api, apiErr := client.New(c.Config)
+	if err := errors.Join(schedulerErr, controllerErr, portErr, apiErr); err != nil {
 		return err
 	}
-	// A scheduler that starts before the CRD is served refuses every request until it next lists the pools.
-	if err := until(ctx, "the HostPortPool resource", func() error {
-		_, err := pools.List(ctx, metav1.ListOptions{})
+	if err := c.run(self, Controller, controller, "--listen-address=127.0.0.1:0", "--lease-duration=24h", fmt.Sprint("--webhook-url=https://127.0.0.1:", webhookPort)); err != nil {
+		return err
+	}
+	if err := until(ctx, "the controller to create the default pool", func() error {
+		_, err := api.Pools().Get(ctx, podports.DefaultPool, metav1.GetOptions{})
 		return err
 	}); err != nil {
 		return err
 	}
-	scheduler, schedulerErr := c.kubeconfigOf("hostport-scheduler")
-	controller, controllerErr := c.kubeconfigOf("hostport-controller")
-	if err := errors.Join(schedulerErr, controllerErr); err != nil {
-		return err
-	}
 	return errors.Join(
 		c.run(self, Scheduler, scheduler, "--config="+config, "--secure-port=0"),
-		c.run(self, Controller, controller, "--listen-address=127.0.0.1:0", "--lease-duration=24h"),
 		c.run(self, Controllers, c.Kubeconfig, "--controllers="+controllers, "--leader-elect=false", "--secure-port=0"),
 	)
 }

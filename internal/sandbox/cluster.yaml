@@ -17,8 +17,10 @@ data:
         multiPoint:
           enabled: [{name: HostPorts}]
           disabled: [{name: NodePorts}]
+        # In the place that NodePorts had, so that a full node is refused before the costlier filters run.
         filter:
           enabled: [{name: NodeUnschedulable}, {name: NodeName}, {name: TaintToleration}, {name: NodeAffinity}, {name: HostPorts}]
+        # Listed again so that it comes before DefaultBinder.
         bind:
           enabled: [{name: HostPorts}]
       pluginConfig: &pluginConfig
@@ -27,6 +29,13 @@ data:
     - schedulerName: default-scheduler
       plugins: *plugins
       pluginConfig: *pluginConfig
+---
+# Where the controller notes that it has created the default pool.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: hostport-controller
+  namespace: kube-system
 ---
 # A lease as a stopped leader leaves it, which the scheduler takes at once.
 apiVersion: coordination.k8s.io/v1

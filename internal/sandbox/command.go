@@ -77,7 +77,7 @@ func newUp(ctx context.Context) *cobra.Command {
 			})
 		},
 	}
-	cmd.Flags().BoolVar(&empty, "empty", false, "Create neither the examples nor the admission policies")
+	cmd.Flags().BoolVar(&empty, "empty", false, "Create neither the examples nor the webhooks and admission policies")
 	return cmd
 }
 

@@ -48,13 +48,13 @@ func (c *cluster) create(ctx context.Context, manifest []byte, group ...string) 
 	return pods, nil
 }
 
-// createExamples installs the chart's admission policies, on which the examples rely, and then creates the examples in these files.
+// createExamples installs the chart's webhooks and admission policies, on which the examples rely, and then creates the examples in these files.
 func (c *cluster) createExamples(ctx context.Context, files []string) (pods int64, err error) {
-	c.say("Installing the chart's admission policies")
+	c.say("Installing the chart's webhooks and admission policies")
 	if _, err := c.create(ctx, manifests.Install, registrationv1.GroupName); err != nil {
 		return 0, err
 	}
-	if err := until(ctx, "the mutating policy", func() error {
+	if err := until(ctx, "the webhook", func() error {
 		pod, err := c.client.CoreV1().Pods(metav1.NamespaceDefault).Create(ctx, &v1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Name: "trial", Annotations: map[string]string{podports.RequestPrefix + "trial": ""}},
 			Spec:       v1.PodSpec{Containers: []v1.Container{{Name: "trial", Image: "trial"}}},

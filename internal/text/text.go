@@ -18,3 +18,13 @@ func Quote(s string) string {
 	}
 	return strings.ReplaceAll(strconv.QuoteToASCII(s), "%", `\x25`)
 }
+
+// Printable returns s with a question mark for each character that could break a line or steer a terminal.
+func Printable(s string) string {
+	return strings.Map(func(r rune) rune {
+		if strconv.IsPrint(r) {
+			return r
+		}
+		return '?'
+	}, s)
+}

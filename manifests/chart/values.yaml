@@ -3,6 +3,9 @@ schedulerName: hostport-scheduler
 
 # API takes pools from HostPortPool objects. Config takes them from "pools".
 poolSource: API
+# Under API, the ports of the HostPortPool "default", which the controller creates once. After that,
+# change or delete the object. Empty means no such pool.
+defaultPool: "20000-29999"
 # For example: [{name: default, ports: "20000-29999"}]
 pools: []
 # How long a freed port is chosen only when nothing else fits.
@@ -12,8 +15,8 @@ addressPreference: [ExternalIP, ExternalDNS, InternalIP, InternalDNS, Hostname]
 # The API server's --service-node-port-range, which no pool may overlap.
 nodePortRange: "30000-32767"
 
-# The version that the API server serves, such as "1.35". The default is what
-# Helm finds, which is wrong only for a server that emulates an older version.
+# The version that the API server serves, such as "1.35", for a server that emulates an older
+# one. It pins the scheduler, which otherwise follows the API server.
 kubernetesVersion: ""
 
 # Where both images are, as given to "make push REGISTRY=...".
@@ -28,8 +31,9 @@ scheduler:
   # The name of the scheduler's Lease in kube-system.
   lease: hostport-scheduler
   image:
-    # While this is left as it is, "registry" takes the place of localhost.
-    repository: localhost/hostport-scheduler
+    # The image is REGISTRY/NAME, unless repository is set.
+    name: hostport-scheduler
+    repository: ""
     # The default is the chart's version.
     tag: ""
     pullPolicy: IfNotPresent
@@ -53,12 +57,14 @@ scheduler:
   podAnnotations: {}
   podLabels: {}
 
-# The controller publishes assigned ports in Services, and keeps claims and capacity.
-# It runs from the scheduler's image.
+# The controller serves the admission webhook, publishes assigned ports in Services, and
+# keeps claims, pools and capacity. It runs from the scheduler's image.
 controller:
-  # The default is scheduler.enabled.
-  enabled: null
   replicas: 2
+  # For a cluster whose API server cannot reach pods, such as EKS with an overlay network.
+  hostNetwork: false
+  # The default is 10250, or on the host network 9783.
+  webhookPort: null
   logLevel: 2
   resources:
     requests: {cpu: 20m, memory: 64Mi}
@@ -69,17 +75,19 @@ controller:
 
 # The option keep, which brings a pod back to its node and its numbers.
 claims:
-  # The default is controller.enabled. Turning it off deletes every claim.
-  enabled: null
+  # Turning it off deletes every claim.
+  enabled: true
+  # How long a pod waits for the node of its claim, before it takes another.
+  nodeWait: 10m
   # How long a claim lasts once its pod is away.
   ttl: 1h
   # The most ports that one namespace's claims keep for pods that are away.
   maxAwayPorts: 1000
 
 probes:
-  # Turn a probe of an assigned port into an exec of a small helper. Needs Kubernetes 1.36.
+  # Turn a probe or hook on an assigned port into an exec of a small helper. Without it, such a pod is refused.
   # The helper comes from agent.image, which every tenant's pods must be able to pull.
-  enabled: false
+  enabled: true
 
 capacity:
   # Count ports as extended resources, for quotas and autoscalers. Needs Kubernetes 1.36.
@@ -89,16 +97,14 @@ policies:
   # Refuse requests that cannot work, bad pools, and forged or changed annotations. Warn of likely mistakes.
   validate: true
   # Add schedulerName, the HOSTPORT_ variables and the readiness gate, and carry out
-  # the options replaces and env. Has no effect before Kubernetes 1.36.
+  # the options replaces, env and file.
   mutate: true
   # Refuse the binds of a scheduler that has lost its lease.
   fencing: true
   staticPorts:
-    # Warn, Deny or Ignore a hostPort inside a pool on a pod that bypasses this scheduler.
-    action: Warn
-    # Under poolSource API, also guard the built-in pool, 20000-29999. Turn this
-    # off once a HostPortPool has replaced it.
-    builtInPool: true
+    # What to do about a hostPort on a pod that bypasses this scheduler. Avoid keeps the pod off the
+    # nodes where that port is assigned. Warn and Deny apply to every such port inside a pool. Ignore does nothing.
+    action: Avoid
 
 monitoring:
   # A ServiceMonitor, PodMonitors and a PrometheusRule, for the Prometheus Operator.
@@ -118,11 +124,12 @@ agent:
   # the ports on which host processes listen, so that the scheduler does not assign them.
   reportListeners: true
   # Make the DaemonSet remove the agent's rules, label and annotation from every
-  # node instead. Do this before you disable or uninstall it.
+  # node instead. Do this before you turn agent.enabled off. Uninstalling does it by itself.
   cleanup: false
   image:
-    # While this is left as it is, "registry" takes the place of localhost.
-    repository: localhost/hostport-agent
+    # The image is REGISTRY/NAME, unless repository is set.
+    name: hostport-agent
+    repository: ""
     # The default is the chart's version.
     tag: ""
     pullPolicy: IfNotPresent

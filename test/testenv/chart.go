@@ -44,10 +44,10 @@ func Helm(args ...string) (string, error) {
 	return run(Root(), slices.Concat(helm, args)...)
 }
 
-// RenderChart returns the chart's objects. flags are those of `helm template`,
+// RenderChart returns the chart's objects, without its hooks. flags are those of `helm template`,
 // such as --set=agent.enabled=true, --kube-version=1.34 or --show-only=templates/rbac.yaml.
 func RenderChart(flags ...string) ([]*unstructured.Unstructured, error) {
-	out, err := Helm(append([]string{"template", "hostport-scheduler", ChartDir(), "--namespace=" + ChartNamespace}, flags...)...)
+	out, err := Helm(append([]string{"template", "hostport-scheduler", ChartDir(), "--no-hooks", "--namespace=" + ChartNamespace}, flags...)...)
 	if err != nil {
 		return nil, err
 	}

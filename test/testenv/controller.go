@@ -12,8 +12,8 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/rest"
 
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
 )
@@ -37,21 +37,59 @@ type Controller struct {
 	Address string
 }
 
-// RunInstalledController runs a controller process with the arguments and ServiceAccount of the chart's
-// Deployment, and with more flags. When the test ends it hands its lease over, so the next starts at once.
+// RunInstalledController is StartInstalledController with the webhook at a URL on loopback. It returns once the API server reaches that.
 func (c *Cluster) RunInstalledController(t testing.TB, flags ...string) Controller {
+	t.Helper()
+	controller := c.StartInstalledController(t, append([]string{"--webhook-url=https://" + FreeAddress(t)}, flags...)...)
+	controller.AwaitReady(t)
+	c.AwaitWebhook(t)
+	return controller
+}
+
+// StartInstalledController starts a controller process with the arguments and ServiceAccount of the chart's Deployment, and
+// with more flags. Without those it serves no webhook. When the test ends it hands its lease over, so the next starts at once.
+func (c *Cluster) StartInstalledController(t testing.TB, flags ...string) Controller {
 	t.Helper()
 	d, err := c.Client.AppsV1().Deployments(ChartNamespace).Get(t.Context(), "hostport-controller", metav1.GetOptions{})
 	Must(t, err)
-	pod, config, kubeconfig := d.Spec.Template.Spec, rest.CopyConfig(c.Config), filepath.Join(t.TempDir(), "kubeconfig")
-	config.BearerToken = c.Token(t, ChartNamespace, pod.ServiceAccountName)
-	Must(t, controlplane.WriteKubeconfig(config, kubeconfig))
-	port, err := controlplane.FreePort()
-	Must(t, err)
-	controller := Controller{Address: fmt.Sprint("127.0.0.1:", port)}
-	controller.Process = Run(t, Program(t, "controller"), slices.Concat(pod.Containers[0].Args, []string{"--kubeconfig=" + kubeconfig, "--listen-address=" + controller.Address}, flags)...)
+	pod := d.Spec.Template.Spec
+	controller := Controller{Address: FreeAddress(t)}
+	own := []string{"--kubeconfig=" + c.KubeconfigOf(t, pod.ServiceAccountName), "--listen-address=" + controller.Address, "--webhook-address="}
+	controller.Process = Run(t, Program(t, "controller"), slices.Concat(pod.Containers[0].Args, own, flags)...)
 	t.Cleanup(controller.Shutdown)
 	return controller
+}
+
+// FreeAddress returns an address on loopback at which nothing listens.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	port, err := controlplane.FreePort()
+	Must(t, err)
+	return fmt.Sprint("127.0.0.1:", port)
+}
+
+// AwaitReady returns once the controller passes its readiness probe.
+func (c Controller) AwaitReady(t testing.TB) {
+	t.Helper()
+	Eventually(t, func() error {
+		if c.Exited() {
+			t.Fatal("the controller has exited")
+		}
+		_, err := c.Get("/readyz")
+		return err
+	})
+}
+
+// AwaitWebhook returns once a pod with a request gets an answer from the webhook, whatever that is.
+func (c *Cluster) AwaitWebhook(t testing.TB) {
+	t.Helper()
+	Eventually(t, func() error {
+		_, err := c.Client.CoreV1().Pods(metav1.NamespaceDefault).Create(t.Context(), Pod(metav1.NamespaceDefault, "trial", "trial: tcp"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if apierrors.IsInternalError(err) {
+			return err
+		}
+		return nil
+	})
 }
 
 // Shutdown stops the controller as a kubelet does.

@@ -22,6 +22,15 @@ func (c *Cluster) Token(t testing.TB, namespace, account string) string {
 	return request.Status.Token
 }
 
+// KubeconfigOf writes a kubeconfig for one of the chart's ServiceAccounts, and returns its path.
+func (c *Cluster) KubeconfigOf(t testing.TB, account string) string {
+	t.Helper()
+	config, path := rest.CopyConfig(c.Config), filepath.Join(t.TempDir(), "kubeconfig")
+	config.BearerToken = c.Token(t, ChartNamespace, account)
+	Must(t, controlplane.WriteKubeconfig(config, path))
+	return path
+}
+
 // SchedulerPod returns the pod of the scheduler's Deployment, on a cluster that has the chart.
 func (c *Cluster) SchedulerPod(t testing.TB) v1.PodSpec {
 	t.Helper()
@@ -41,10 +50,7 @@ func (c *Cluster) RunInstalledScheduler(t testing.TB, flags ...string) *controlp
 	for name, data := range files.Data {
 		Must(t, os.WriteFile(filepath.Join(mount, name), []byte(data), 0o600))
 	}
-	config, kubeconfig := rest.CopyConfig(c.Config), filepath.Join(t.TempDir(), "kubeconfig")
-	config.BearerToken = c.Token(t, ChartNamespace, pod.ServiceAccountName)
-	Must(t, controlplane.WriteKubeconfig(config, kubeconfig))
-
+	kubeconfig := c.KubeconfigOf(t, pod.ServiceAccountName)
 	args := []string{"--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig}
 	for _, arg := range pod.Containers[0].Args {
 		args = append(args, strings.ReplaceAll(arg, pod.Containers[0].VolumeMounts[0].MountPath, mount))

@@ -6,25 +6,26 @@ import (
 	"path/filepath"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
+	"hostports.dev/scheduler/manifests"
 )
 
 // Config returns a scheduler configuration without leader election, whose one
 // profile has these HostPortsArgs, in YAML's flow style.
 func Config(args string) string {
+	plugins, _ := yaml.YAMLToJSON(manifests.Plugins) // the scheduler would refuse what a bad file gives
 	return fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 leaderElection: {leaderElect: false}
 clientConnection: {qps: 1000, burst: 1000}
 profiles:
 - schedulerName: %s
-  plugins:
-    multiPoint: {enabled: [{name: HostPorts}], disabled: [{name: NodePorts}]}
-    filter: {enabled: [{name: NodeUnschedulable}, {name: NodeName}, {name: TaintToleration}, {name: NodeAffinity}, {name: HostPorts}]}
-    bind: {enabled: [{name: HostPorts}]}
+  plugins: %s
   pluginConfig:
   - {name: HostPorts, args: %s}
-`, SchedulerName, args)
+`, SchedulerName, plugins, args)
 }
 
 // RunScheduler runs a scheduler program until the test ends. An empty config

@@ -9,26 +9,59 @@ app.kubernetes.io/part-of: hostport-scheduler
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* What the images' names start with. Values that are reused from release 0.1.0 have no "registry". */}}
-{{- define "hostports.registry" -}}
-{{- $registry := .Values.registry | default "" | trim | trimSuffix "/" | default "localhost" }}
+{{/* The metadata of an object in the release's namespace, ending with its labels. Takes (list $ NAME). */}}
+{{- define "hostports.metadata" -}}
+name: {{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels: {{- include "hostports.labels" (first .) | nindent 2 }}
+{{- end }}
+
+{{/* Binds a ClusterRole to the ServiceAccount of the same name. Takes (list $ NAME). */}}
+{{- define "hostports.clusterRoleBinding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ last . }}
+  labels: {{- include "hostports.labels" (first .) | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ last . }}}
+subjects:
+- {kind: ServiceAccount, name: {{ last . }}, namespace: {{ (first .).Release.Namespace | quote }}}
+{{- end }}
+
+{{/* An image's reference. Takes (list $ .Values.COMPONENT.image). A repository that is set wins over "registry". */}}
+{{- define "hostports.image" -}}
+{{- $image := last . }}
+{{- $registry := (first .).Values.registry | trim | trimSuffix "/" }}
 {{- if not (regexMatch `^([a-zA-Z0-9.-]+|\[[0-9a-fA-F:]+\])(:[0-9]+)?(/[a-z0-9._-]+)*$` $registry) }}
 {{- fail (printf "registry is %q: write a host and perhaps a path in lower case, without https://, as in registry.example.com/platform" $registry) }}
 {{- end }}
-{{- $registry }}
+{{- printf "%s:%s" ($image.repository | default (print $registry "/" $image.name)) ($image.tag | default (first .).Chart.AppVersion) | quote }}
 {{- end }}
 
-{{/*
-An image's reference. Takes (list $ .Values.COMPONENT.image). A repository that the
-user has set wins over "registry". The default does not, even if --reuse-values carries it along.
-*/}}
-{{- define "hostports.image" -}}
-{{- $image := index . 1 }}
-{{- $repository := $image.repository }}
-{{- if has $repository (list "localhost/hostport-scheduler" "localhost/hostport-agent") }}
-{{- $repository = printf "%s/%s" (include "hostports.registry" (first .)) (base $repository) }}
+{{/* What the controller's pods share with the Job that cleans up. Takes (list $ SERVICE-ACCOUNT). */}}
+{{- define "hostports.controllerPod" -}}
+{{- $values := (first .).Values -}}
+serviceAccountName: {{ last . }}
+priorityClassName: {{ $values.controller.priorityClassName | quote }}
+imagePullSecrets: {{ toJson $values.imagePullSecrets }}
+nodeSelector: {{ toJson $values.controller.nodeSelector }}
+tolerations: {{ toJson $values.controller.tolerations }}
+securityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
 {{- end }}
-{{- printf "%s:%s" $repository ($image.tag | default (first .).Chart.AppVersion) | quote }}
+
+{{- define "hostports.controllerContainer" -}}
+image: {{ include "hostports.image" (list . .Values.scheduler.image) }}
+imagePullPolicy: {{ .Values.scheduler.image.pullPolicy }}
+command: [/controller]
+resources: {{ toJson .Values.controller.resources }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
 {{- end }}
 
 {{/* The user name of the scheduler. */}}
@@ -49,36 +82,9 @@ system:serviceaccount:{{ .Release.Namespace }}:hostport-scheduler
 {{- $minor }}
 {{- end }}
 
-{{/* Not empty if the mutating policy is installed. */}}
-{{- define "hostports.mutates" -}}
-{{ if and .Values.policies.mutate (ge (include "hostports.kubeMinor" . | int) 36) }}true{{ end }}
-{{- end }}
-
-{{/* Each of the next four is not empty if its feature is on. Values that are reused from release 0.1.0 lack their keys. */}}
-{{- define "hostports.controller" -}}
-{{- $enabled := dig "controller" "enabled" nil .Values.AsMap -}}
-{{ if ternary .Values.scheduler.enabled $enabled (kindIs "invalid" $enabled) }}true{{ end }}
-{{- end }}
-
+{{/* Not empty if claims are on, as they are if the value is null. */}}
 {{- define "hostports.claims" -}}
-{{- $enabled := dig "claims" "enabled" nil .Values.AsMap }}
-{{- if and $enabled (not (include "hostports.controller" .)) }}
-{{- fail "claims.enabled needs the controller, which writes the claims: set controller.enabled too" }}
-{{- end -}}
-{{ if and (include "hostports.controller" .) (or $enabled (kindIs "invalid" $enabled)) }}true{{ end }}
-{{- end }}
-
-{{- define "hostports.probes" -}}
-{{ if and (dig "probes" "enabled" false .Values.AsMap) (include "hostports.mutates" .) }}true{{ end }}
-{{- end }}
-
-{{- define "hostports.capacity" -}}
-{{- if dig "capacity" "enabled" false .Values.AsMap }}
-{{- if not (and (include "hostports.mutates" .) .Values.policies.validate (include "hostports.controller" .)) }}
-{{- fail "capacity.enabled needs Kubernetes 1.36 or later, policies.mutate, policies.validate and controller.enabled: turn those on, or leave it off" }}
-{{- end -}}
-true
-{{- end }}
+{{ if ne (toString .Values.claims.enabled) "false" }}true{{ end }}
 {{- end }}
 
 {{/* The plugin's arguments, which the controller is given too. */}}
@@ -110,14 +116,7 @@ clientConnection:
   burst: {{ .Values.scheduler.burst | int }}
 profiles:
 - schedulerName: {{ .Values.schedulerName | quote }}
-  plugins:
-    multiPoint:
-      enabled: [{name: HostPorts}]
-      disabled: [{name: NodePorts}]
-    filter:
-      enabled: [{name: NodeUnschedulable}, {name: NodeName}, {name: TaintToleration}, {name: NodeAffinity}, {name: HostPorts}]
-    bind:
-      enabled: [{name: HostPorts}]
+  plugins: {{- .Files.Get "files/plugins.yaml" | trim | nindent 4 }}
   pluginConfig:
   - name: HostPorts
     args:

@@ -1,9 +1,18 @@
 {{/*
-Pieces that the admission policies share.
+Pieces that the admission policies and the webhooks share.
 
 The API server evaluates all of a policy's match conditions, even after one is false. So each
 policy has only one, which starts with the test that lets most requests go.
 */}}
+
+{{/* Starts a validating policy. Takes (list $ NAME). */}}
+{{- define "hostports.policy" -}}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ last . }}
+  labels: {{- include "hostports.labels" (first .) | nindent 4 }}
+{{- end }}
 
 {{/* Binds a validating policy to the whole cluster, to refuse. Takes (list $ NAME). */}}
 {{- define "hostports.denyBinding" -}}
@@ -18,79 +27,40 @@ spec:
 {{- end }}
 
 {{/*
-CEL: whether the annotation "key" is a request, in any letter case. Testing the
-size first keeps a pod with thousands of short keys inside CEL's cost limit.
+The start of matchConstraints, with the API server's defaults written out. Argo CD would otherwise
+show a difference for ever. For the same reason every rule has its scope.
 */}}
-{{- define "hostports.cel.isRequest" -}}
-(size(key) > 22 && key.matches('^(?i)request[.]hostports[.]dev/'))
+{{- define "hostports.matchAll" -}}
+matchPolicy: Equivalent
+namespaceSelector: {}
+objectSelector: {}
 {{- end }}
 
-{{/* CEL: whether the annotation "key" is one that the scheduler writes. */}}
-{{- define "hostports.cel.isAssigned" -}}
-(size(key) > 19 && key.matches('^((last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)$)'))
+{{/* Regular expressions for the start of a key: a request in any letter case, and what the scheduler writes. */}}
+{{- define "hostports.key.request" -}}
+(?i:request[.]hostports[.]dev/)
 {{- end }}
-
-{{/* CEL: whether the annotation "key" is either. */}}
-{{- define "hostports.cel.isOurs" -}}
-(size(key) > 19 && ({{ include "hostports.cel.isRequest" . }} || {{ include "hostports.cel.isAssigned" . }}))
+{{- define "hostports.key.assigned" -}}
+(last-)?port[.]hostports[.]dev/|hostports[.]dev/(assigned|address(-ipv[46])?)("|$)
+{{- end }}
+{{- define "hostports.key.ours" -}}
+{{ include "hostports.key.request" . }}|{{ include "hostports.key.assigned" . }}
 {{- end }}
 
 {{/*
-Rules that match pods, and the workloads that make them: the author of a
-Deployment would not see its pods being refused.
+CEL: whether a map, which may be missing, has a key that starts with a regular expression. Takes (list MAP EXPRESSION).
+A loop in CEL takes time in the square of its length, so a large map is searched as text.
 */}}
-{{- define "hostports.podsAndWorkloads" -}}
-- {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
-- {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [daemonsets, deployments, statefulsets]}
-- {apiGroups: [batch], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [cronjobs, jobs]}
+{{- define "hostports.cel.hasKey" -}}
+{{- $map := first . -}}
+has({{ $map }}) && (size({{ $map }}) <= 256 ? {{ $map }}.exists(key, key.matches('^({{ last . }})')) : '%s'.format([{{ $map }}]).matches('[{ ]"({{ last . }})'))
 {{- end }}
 
-{{/* CEL: the pod, or the workload's pod template, in "object" or "oldObject". */}}
-{{- define "hostports.cel.pod" -}}
-(request.kind.kind == 'Pod' ? dyn({{ . }}) : request.kind.kind == 'CronJob' ? dyn({{ . }}).spec.jobTemplate.spec.template : dyn({{ . }}).spec.template)
-{{- end }}
-
-{{/* CEL: whether the pod or its template is new. A workload from before the policy can then still be scaled and deleted. */}}
-{{- define "hostports.cel.podIsNew" -}}
-(request.operation == 'CREATE' || {{ include "hostports.cel.pod" "object" }} != {{ include "hostports.cel.pod" "oldObject" }})
-{{- end }}
-
-{{/* CEL: whether the pods of variables.pod name our scheduler, or will once they are mutated. */}}
-{{- define "hostports.cel.namesOurScheduler" -}}
-(variables.pod.spec.schedulerName == {{ squote .Values.schedulerName }}
-{{- if include "hostports.mutates" . }} ||
-variables.pod.spec.schedulerName == 'default-scheduler' && request.kind.kind != 'Pod' &&
-variables.pod.?metadata.?annotations.orValue({}).exists(key, {{ include "hostports.cel.isRequest" . }})
+{{/* CEL: whether the pod spec "." has a host port. On the host network a template's container ports become such. */}}
+{{- define "hostports.cel.hasHostPort" -}}
+({{ range $i, $list := list "containers" "initContainers" }}{{ if $i }} || {{ end -}}
+has({{ $ }}.{{ $list }}) && {{ $ }}.{{ $list }}.exists(c, has(c.ports) && (has({{ $ }}.hostNetwork) || c.ports.exists(p, has(p.hostPort))))
 {{- end }})
-{{- end }}
-
-{{/*
-Kubernetes 1.34 refuses a new policy that calls flatten or sort, so there the next two are spelt out.
-Each follows its list in square brackets, as in [LIST]{{ include "hostports.cel.sort" $ }}.
-*/}}
-
-{{/* CEL: the items of a list of lists, in order. Joining their positions as text is what makes them one list. */}}
-{{- define "hostports.cel.flatten" -}}
-{{- if ge (include "hostports.kubeMinor" . | int) 35 -}}
-[0].flatten()
-{{- else -}}
-.map(outer, outer.transformList(i, inner, inner.transformList(j, item, string(i) + '.' + string(j)).join(' ')).join(' ').split(' ')
-{{- "" }}.map(at, at != '', at.split('.')).map(at, outer[int(at[0])][int(at[1])]))[0]
-{{- end -}}
-{{- end }}
-
-{{/* CEL: a short list of different strings, in order. */}}
-{{- define "hostports.cel.sort" -}}
-{{- if ge (include "hostports.kubeMinor" . | int) 35 -}}
-[0].sort()
-{{- else -}}
-.map(items, [items.map(item, size(items.filter(other, other < item)))].map(ranks, items.transformList(i, item, items[ranks.indexOf(i)]))[0])[0]
-{{- end -}}
-{{- end }}
-
-{{/* CEL: a valid list of ports, given as an expression, as [[first, last], ...]. */}}
-{{- define "hostports.cel.ranges" -}}
-{{ . }}.split(',').map(part, part.findAll('[0-9]+')).map(ends, size(ends) > 0, [int(ends[0]), int(ends[size(ends) - 1])])
 {{- end }}
 
 {{/*

@@ -1,56 +1,70 @@
 {{- $controller := printf "system:serviceaccount:%s:hostport-controller" .Release.Namespace }}
-{{- if include "hostports.controller" . }}
-# Confines the controller to its own slices, and to our resources in a node's status.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: controller.hostports.dev
-  labels: {{- include "hostports.labels" . | nindent 4 }}
+{{- $scheduler := include "hostports.schedulerUser" . }}
+# Narrows the rights of the controller, and the scheduler's right to delete slices, where RBAC cannot.
+{{ include "hostports.policy" (list . "controller.hostports.dev") }}
 spec:
   failurePolicy: Fail
   matchConstraints:
+    {{- include "hostports.matchAll" . | nindent 4 }}
     resourceRules:
-    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes/status]}
-    - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [endpointslices]}
+    - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status, pods/status], scope: "*"}
+    - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets], scope: "*"}
+    - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [endpointslices], scope: "*"}
   matchConditions:
-  - name: from-the-controller-and-not-its-own-slice
+  - name: from-us-and-not-our-own-slice
     expression: >-
-      request.userInfo.username == {{ toJson $controller }} && (request.kind.kind == 'Node' ||
+      request.kind.kind != 'EndpointSlice' ? request.userInfo.username == {{ toJson $controller }} :
+      request.userInfo.username in {{ list $controller (ternary $scheduler $controller .Values.scheduler.enabled) | toJson }} &&
       [dyn(object), dyn(oldObject)].exists(slice, slice != null &&
-      slice.metadata.?labels[?'endpointslice.kubernetes.io/managed-by'].orValue('') != 'controller.hostports.dev'))
+      slice.metadata.?labels[?'endpointslice.kubernetes.io/managed-by'].orValue('') != 'controller.hostports.dev')
   validations:
+  - expression: request.kind.kind != 'EndpointSlice'
+    message: the controller and the scheduler may write only their own EndpointSlices
+    reason: Forbidden
+  # A Secret of another type could be filled with a ServiceAccount's token.
+  - expression: request.kind.kind != 'Secret' || request.name == 'hostport-controller-tls' && dyn(object).type == 'kubernetes.io/tls'
+    message: the controller may create only the Secret of its certificate
+    reason: Forbidden
   - expression: >-
-      request.kind.kind == 'Node' &&
-      {{ include "hostports.cel.sameExcept" (list ".?metadata" "managedFields") }} &&
+      request.kind.kind != 'Node' ||
+      {{ include "hostports.cel.sameExcept" (list ".?spec") }} &&
+      {{ include "hostports.cel.sameExcept" (list ".?metadata" "labels" "annotations" "managedFields") }} &&
+      {{ include "hostports.cel.sameExcept" (list ".metadata.?labels" "hostports.dev/forwarding") }} &&
+      {{ include "hostports.cel.sameExcept" (list ".metadata.?annotations" "hostports.dev/agent") }} &&
+      dyn(object).metadata.?labels[?'hostports.dev/forwarding'] in [optional.none(), dyn(oldObject).metadata.?labels[?'hostports.dev/forwarding']] &&
       {{ include "hostports.cel.sameExcept" (list ".?status" "capacity" "allocatable") }}
       {{- range list "capacity" "allocatable" }} &&
       {{- $others := printf ".?status.?%s.orValue({}).transformMap(name, amount, !name.matches('^(tcp|udp|sctp)[.]hostports[.]dev/'), amount)" . }}
       dyn(object){{ $others }} == dyn(oldObject){{ $others }}
       {{- end }}
-    message: the controller may write only its own EndpointSlices, and the hostports.dev resources of nodes
+    message: on a node, the controller may only write the hostports.dev resources, remove the label hostports.dev/forwarding and change the annotation hostports.dev/agent
+    reason: Forbidden
+  - expression: >-
+      request.kind.kind != 'Pod' ||
+      {{ include "hostports.cel.sameExcept" (list ".?metadata" "managedFields") }} &&
+      {{ include "hostports.cel.sameExcept" (list ".?status" "conditions") }} &&
+      dyn(object).status.?conditions.orValue([]).filter(c, c.type != 'hostports.dev/forwarded' || c.status == 'True') ==
+      dyn(oldObject).status.?conditions.orValue([]).filter(c, c.type != 'hostports.dev/forwarded')
+    message: on a pod, the controller may only close the gate hostports.dev/forwarded
     reason: Forbidden
 ---
 {{ include "hostports.denyBinding" (list . "controller.hostports.dev") }}
-{{- end }}
 {{- if include "hostports.claims" . }}
 ---
 # Keeps even a namespace's administrator from forging or prolonging a claim. The garbage collector changes only metadata.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: claims.hostports.dev
-  labels: {{- include "hostports.labels" . | nindent 4 }}
+{{ include "hostports.policy" (list . "claims.hostports.dev") }}
 spec:
   failurePolicy: Fail
   matchConstraints:
+    {{- include "hostports.matchAll" . | nindent 4 }}
     resourceRules:
-    - {apiGroups: [hostports.dev], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [hostportclaims]}
+    - {apiGroups: [hostports.dev], apiVersions: [v1alpha1], operations: [CREATE, UPDATE], resources: [hostportclaims], scope: "*"}
   matchConditions:
-  - name: not-from-the-controller
-    expression: request.userInfo.username != {{ toJson $controller }}
+  - name: not-from-the-controller-or-the-scheduler
+    expression: "!(request.userInfo.username in {{ list $controller $scheduler | toJson | replace `"` `'` }})"
   validations:
   - expression: request.operation == 'UPDATE' && dyn(object).spec == dyn(oldObject).spec && dyn(object).?status == dyn(oldObject).?status
-    message: "only the controller writes a HostPortClaim: add the option keep to the pod's request"
+    message: "only the controller and the scheduler write a HostPortClaim: add the option keep to the pod's request"
     reason: Forbidden
 ---
 {{ include "hostports.denyBinding" (list . "claims.hostports.dev") }}

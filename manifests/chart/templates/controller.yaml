@@ -1,69 +1,76 @@
-{{- if include "hostports.controller" . }}
-{{- /* These stand in for the keys that values reused from release 0.1.0 lack. */}}
-{{- $controller := .Values.controller | default dict }}
-{{- $claims := .Values.claims | default dict }}
+{{- $controller := .Values.controller }}
+{{- if eq (toString $controller.enabled) "false" }}
+{{- fail "controller.enabled is false, and the controller now admits every pod with requests: remove the value" }}
+{{- end }}
+{{- /* Private GKE clusters let the API server reach pods only on 443 and 10250. On the host network, 10250 is the kubelet's. */}}
+{{- $port := $controller.webhookPort | default (ternary 9783 10250 $controller.hostNetwork) | int }}
+# The controller notes here that it has created the default pool, so that a pool which you delete stays deleted.
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "hostports.metadata" (list . "hostport-controller") | nindent 2 }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{- include "hostports.metadata" (list . "hostport-controller") | nindent 2 }}
+spec:
+  selector: {app.kubernetes.io/name: hostport-controller}
+  ports:
+  - {name: webhook, port: 443, targetPort: webhook}
+---
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: hostport-controller
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
+metadata: {{- include "hostports.metadata" (list . "hostport-controller") | nindent 2 }}
     app.kubernetes.io/name: hostport-controller
-    {{- include "hostports.labels" . | nindent 4 }}
 spec:
-  replicas: {{ dig "replicas" 2 $controller }}
+  replicas: {{ $controller.replicas }}
   selector:
     matchLabels: {app.kubernetes.io/name: hostport-controller}
+  {{- if $controller.hostNetwork }}
+  # A new replica may have to wait for an old one's ports.
+  strategy:
+    rollingUpdate: {maxUnavailable: 1}
+  {{- end }}
   template:
     metadata:
       labels:
         app.kubernetes.io/name: hostport-controller
         {{- include "hostports.labels" . | nindent 8 }}
     spec:
-      serviceAccountName: hostport-controller
-      priorityClassName: {{ dig "priorityClassName" .Values.scheduler.priorityClassName $controller | quote }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets: {{- toYaml . | nindent 6 }}
-      {{- end }}
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile: {type: RuntimeDefault}
+      {{- include "hostports.controllerPod" (list . "hostport-controller") | nindent 6 }}
+      hostNetwork: {{ $controller.hostNetwork }}
       containers:
       - name: controller
-        image: {{ include "hostports.image" (list . .Values.scheduler.image) }}
-        imagePullPolicy: {{ .Values.scheduler.image.pullPolicy }}
-        command: [/controller]
+        {{- include "hostports.controllerContainer" . | nindent 8 }}
         args:
         - --listen-address=:9782
+        - --webhook-address=:{{ $port }}
         - --lease-namespace={{ .Release.Namespace }}
+        - --scheduler-name={{ .Values.schedulerName }}
+        - --scheduler-lease={{ .Values.scheduler.lease }}
         - {{ print "--scheduler-args=" (include "hostports.args" . | fromYaml | toJson) | quote }}
+        - {{ print "--default-pool=" .Values.defaultPool | quote }}
+        - --mutate={{ .Values.policies.mutate }}
+        - --validate={{ .Values.policies.validate }}
+        - --static-ports={{ .Values.policies.staticPorts.action }}
+        - --probes={{ .Values.probes.enabled }}
+        - {{ print "--helper-image=" (include "hostports.image" (list . .Values.agent.image) | trimAll `"`) | quote }}
+        - --helper-pull-policy={{ .Values.agent.image.pullPolicy }}
         - --claims={{ include "hostports.claims" . | default "false" }}
-        - --claim-ttl={{ dig "ttl" "1h" $claims }}
-        - --claim-max-away-ports={{ dig "maxAwayPorts" 1000 $claims | int }}
-        - --capacity={{ include "hostports.capacity" . | default "false" }}
-        - --v={{ dig "logLevel" 2 $controller }}
+        - --claim-ttl={{ .Values.claims.ttl }}
+        - --claim-node-wait={{ .Values.claims.nodeWait }}
+        - --claim-max-away-ports={{ .Values.claims.maxAwayPorts | int }}
+        - --capacity={{ .Values.capacity.enabled }}
+        - --v={{ $controller.logLevel }}
         ports:
         - {name: metrics, containerPort: 9782}
+        - {name: webhook, containerPort: {{ $port }}}
         livenessProbe:
           httpGet: {path: /healthz, port: metrics}
           timeoutSeconds: 15
         readinessProbe:
           httpGet: {path: /readyz, port: metrics}
-          periodSeconds: 5
+          periodSeconds: 2
           timeoutSeconds: 15
-        resources: {{- dig "resources" (dict "requests" (dict "cpu" "20m" "memory" "64Mi")) $controller | toYaml | nindent 10 }}
-        securityContext:
-          allowPrivilegeEscalation: false
-          readOnlyRootFilesystem: true
-          capabilities: {drop: [ALL]}
-      {{- with dig "nodeSelector" .Values.scheduler.nodeSelector $controller }}
-      nodeSelector: {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with dig "tolerations" .Values.scheduler.tolerations $controller }}
-      tolerations: {{- toYaml . | nindent 6 }}
-      {{- end }}
       affinity:
         podAntiAffinity:
           preferredDuringSchedulingIgnoredDuringExecution:
@@ -75,13 +82,9 @@ spec:
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata:
-  name: hostport-controller
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "hostports.labels" . | nindent 4 }}
+metadata: {{- include "hostports.metadata" (list . "hostport-controller") | nindent 2 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels: {app.kubernetes.io/name: hostport-controller}
-{{- end }}

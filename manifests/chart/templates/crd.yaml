@@ -1,9 +1,9 @@
 {{- /*
-Templates, because Helm never upgrades what is under crds/. Uninstalling keeps the
-pools' CRD, since deleting it would delete every pool. The scheduler rebuilds the summary,
-and the controller the claims of bound pods. Without the claims' CRD, the scheduler refuses the option keep.
+Templates, because Helm never upgrades what is under crds/. Uninstalling keeps the pools' CRD, since deleting it would
+delete every pool. Claims of bound pods are written again. Without the claims' CRD, the scheduler refuses the option keep.
 */ -}}
-{{- range list "hostportpools" "hostportpoolsummaries" (and (include "hostports.claims" .) "hostportclaims") | compact }}
+{{- $summaries := and (eq .Values.policies.staticPorts.action "Deny") "hostportpoolsummaries" }}
+{{- range list "hostportpools" "hostportleaders" $summaries (and (include "hostports.claims" .) "hostportclaims") | compact }}
 {{- $crd := $.Files.Get (printf "files/hostports.dev_%s.yaml" .) | fromYaml }}
 {{- $_ := set $crd.metadata "labels" (include "hostports.labels" $ | fromYaml) }}
 {{- if eq . "hostportpools" }}

@@ -71,7 +71,7 @@ spec:
     relabelings:
     - {action: replace, sourceLabels: [__meta_kubernetes_pod_node_name], targetLabel: node}
 {{- end }}
-{{- if and .Values.monitoring.serviceMonitor (include "hostports.controller" .) }}
+{{- if .Values.monitoring.serviceMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -96,9 +96,7 @@ metadata:
 spec:
   groups:
   {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
-  {{- if or (ne .name "hostport-controller") (include "hostports.controller" $) }}
   {{- toYaml (list .) | nindent 2 }}
-  {{- end }}
   {{- end }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}

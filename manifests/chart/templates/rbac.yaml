@@ -14,11 +14,12 @@ metadata:
   labels: {{- include "hostports.labels" . | nindent 4 }}
 rules:
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [list, watch]}
-- {apiGroups: [hostports.dev], resources: [hostportpools/status], verbs: [patch]}
-- {apiGroups: [hostports.dev], resources: [hostportpoolsummaries], verbs: [get, create, update]}
-- {apiGroups: [hostports.dev], resources: [hostportclaims], verbs: [list, watch]}
-# To tell a pool that was deleted from one that went with its CRD.
-- {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], resourceNames: [hostportpools.hostports.dev], verbs: [get]}
+# To write a claim that the controller has missed.
+- {apiGroups: [hostports.dev], resources: [hostportclaims], verbs: [get, list, watch, create, update]}
+# To tell the fencing policy who leads.
+- {apiGroups: [hostports.dev], resources: [hostportleaders], verbs: [get, create, update]}
+# To withdraw a dead pod's endpoint before its port is given again.
+- {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch, delete]}
 {{- if .Values.scheduler.enabled }}
 # The rest is what kube-scheduler needs. Its own role is not used, because that
 # would also grant the default scheduler's lease.

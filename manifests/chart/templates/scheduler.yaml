@@ -8,10 +8,7 @@
 {{- $scheduler := .Values.scheduler }}
 apiVersion: v1
 kind: ConfigMap
-metadata:
-  name: hostport-scheduler
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "hostports.labels" . | nindent 4 }}
+metadata: {{- include "hostports.metadata" (list . "hostport-scheduler") | nindent 2 }}
 data:
   config.yaml: |
     {{- include "hostports.config" . | nindent 4 }}
@@ -51,7 +48,8 @@ spec:
         imagePullPolicy: {{ $scheduler.image.pullPolicy }}
         args:
         - --config=/etc/hostport-scheduler/config.yaml
-        {{- if lt (include "hostports.kubeMinor" . | int) 37 }}
+        {{- /* Left to itself, the scheduler follows the API server's version. */}}
+        {{- if and .Values.kubernetesVersion (lt (include "hostports.kubeMinor" . | int) 37) }}
         - --emulated-version=1.{{ include "hostports.kubeMinor" . }}
         {{- end }}
         - --v={{ $scheduler.logLevel }}
@@ -103,10 +101,7 @@ spec:
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
-metadata:
-  name: hostport-scheduler
-  namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "hostports.labels" . | nindent 4 }}
+metadata: {{- include "hostports.metadata" (list . "hostport-scheduler") | nindent 2 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/resources"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -51,16 +52,23 @@ func (w world) try(pod *v1.Pod) (*v1.Pod, error) {
 	return w.Client.CoreV1().Pods(w.namespace).Create(w.Context(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 }
 
-// switchCapacity returns once admission has followed.
-func (w world) switchCapacity(enabled bool) {
+// switchCapacity replaces the controller as a rolling update does. No pod may be refused on the way.
+func (w world) switchCapacity(old testenv.Controller, enabled bool) {
+	w.Helper()
 	w.Upgrade(w, fmt.Sprint("--set=capacity.enabled=", enabled))
-	testenv.Eventually(w, func() error {
+	follows := func() error {
 		pod, err := w.try(w.pod("p", "a: tcp"))
-		if err == nil && (resources.Requested(pod) != nil) != enabled {
+		if w.must(err); (resources.Requested(pod) != nil) != enabled {
 			return fmt.Errorf("the pod requests %v", resources.Requested(pod))
 		}
-		return err
-	})
+		return nil
+	}
+	if follows() == nil {
+		w.Fatal("the old controller has the new setting")
+	}
+	old.Shutdown()
+	w.RunInstalledController(w)
+	testenv.Eventually(w, follows)
 }
 
 func TestCapacity(t *testing.T) {
@@ -72,11 +80,13 @@ func TestCapacity(t *testing.T) {
 	w.RunControllerManager(t, "resourcequota")
 
 	w.run("turning it on", func(w world) {
+		old := w.RunInstalledController(w)
 		early := w.Pending(w, w.Create(w, w.pod("early", "a: udp,pool=media")), "media")
-		w.switchCapacity(true)
+		w.Upgrade(w, "--set=capacity.enabled=true")
+		_, lead := w.depose(old)
 		late := w.Pending(w, w.Create(w, w.pod("late", "a: udp")), "Insufficient udp.hostports.dev/default")
 		w.hostports(2, "explain late", "has not advertised udp.hostports.dev/default")
-		w.RunInstalledController(w)
+		lead()
 		w.addPool("media", "8000-8099")
 		w.Bound(w, early)
 		w.Bound(w, late)
@@ -135,6 +145,7 @@ func TestCapacity(t *testing.T) {
 	})
 
 	w.run("a pod cannot use up a resource without asking for the ports", func(w world) {
+		w.RunInstalledController(w)
 		limits := v1.ResourceRequirements{Limits: v1.ResourceList{"udp.hostports.dev/media": resource.MustParse("1")}}
 		for _, pod := range []*v1.Pod{w.pod("none"), w.pod("other", "a: tcp"), w.pod("twice", "a: udp,pool=media")} {
 			pod.Spec.InitContainers = []v1.Container{{Name: "greedy", Image: "i", Resources: limits}}
@@ -158,10 +169,34 @@ func TestCapacity(t *testing.T) {
 		w.advertises("n1", map[string]int64{"default": 10, "small": 2})
 	})
 
-	w.run("turning it off", func(w world) {
-		waiting := w.Pending(w, w.Create(w, on("n3", w.pod("waiting", "a: udp"))), "didn't match")
-		w.switchCapacity(false)
+	w.run("a full pool moves", func(w world) {
 		w.RunInstalledController(w)
+		w.bind(on("n1", w.pod("old", "a: udp,count=2,pool=small")))
+		waiting := w.Pending(w, w.Create(w, on("n1", w.pod("new", "a: udp,count=2,pool=small"))), "Insufficient udp.hostports.dev/small")
+		w.patchPool("small", `{"spec":{"ports":"9100-9101"}}`)
+		if got := w.Bound(w, waiting).Annotations[podports.PortPrefix+"a"]; got != "9100" {
+			w.Errorf("the pod got %s", got)
+		}
+	})
+
+	w.run("with many pools, nodes have only what pods request", func(w world) {
+		w.RunInstalledController(w)
+		for i := range 30 {
+			w.addPool(fmt.Sprint("many-", i), fmt.Sprint(10000+i))
+		}
+		w.advertises("n1", nil)
+		w.bind(w.pod("p", "a: udp,pool=many-7"))
+		w.advertisesExactly("n1", resources.Counts{"udp.hostports.dev/many-7": 1})
+		for i := range 30 {
+			w.must(w.pools().Delete(w.Context(), fmt.Sprint("many-", i), metav1.DeleteOptions{}))
+		}
+		w.advertises("n1", map[string]int64{"default": 10, "small": 2})
+	})
+
+	w.run("turning it off", func(w world) {
+		old := w.RunInstalledController(w)
+		waiting := w.Pending(w, w.Create(w, on("n3", w.pod("waiting", "a: udp"))), "didn't match")
+		w.switchCapacity(old, false)
 		w.advertisesExactly("n1", resources.Counts{"udp.hostports.dev/default": 10})
 		w.cannotZero("n1", 10)
 		w.AddNode(w, w.node("n3"))

@@ -10,12 +10,6 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: No scheduler is leading, or it is not scraped. New pods get no host ports.
-  - alert: HostPortClash
-    expr: max(hostports_clashes) > 0
-    for: 1m
-    labels: {severity: critical}
-    annotations:
-      summary: Two pods on one node hold the same host port. The HostPortClash events name them.
   - alert: HostPortBindUnsettled
     expr: max(hostports_unsettled_binds) > 0
     for: 5m
@@ -31,6 +25,74 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "{{ $labels.profile }} rolls back more than one reservation for every ten assignments."
+  - alert: HostPortPoolSourceFailing
+    expr: max by (profile, reason) (hostports_pool_source_failing) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        {{ $labels.profile }} cannot read its pools:
+        {{ if eq $labels.reason "no_crd" }}the HostPortPool CRD is missing or being deleted, so pods with requests wait.
+        {{- else if eq $labels.reason "forbidden" }}it may not list HostPortPool objects, so pods with requests wait.
+        {{- else }}the API server returns errors, so it uses those that it last read, if any.{{ end }}
+  - alert: HostPortReadFailing
+    expr: max by (resource) (hostports_read_failing) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: "The scheduler cannot read {{ $labels.resource }}, so pods with host ports may wait."
+  - alert: HostPortPodsWaiting
+    expr: max by (profile, reason) (hostports_waiting_pods) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $value }} pods wait for host ports because of {{ $labels.reason }}."
+- name: hostport-controller
+  rules:
+  - alert: HostPortWebhookDown
+    # Every replica exports this, and it is 0 in one that has no certificate yet.
+    expr: absent(hostports_controller_certificate_expiry_timestamp_seconds > time())
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: No controller serves the webhook with a valid certificate, or none is scraped. Pods with requests cannot be created.
+  - alert: HostPortCertificateExpiring
+    # The controller renews it four months early.
+    expr: min(hostports_controller_certificate_expiry_timestamp_seconds > 0) - time() < 30 * 86400
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: The webhook's certificate has less than 30 days left and has not been renewed. Once it expires, pods with requests cannot be created.
+  - alert: HostPortControllerDown
+    expr: absent(hostports_controller_working{loop="endpoints"} == 1)
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: No controller leads, or it is not scraped. Services get no new endpoints, and nothing reports on pools or clashes.
+  - alert: HostPortControllerLoopStalled
+    expr: max by (loop) (hostports_controller_working) == 0 and on () max(hostports_controller_working) == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "The controller's loop {{ $labels.loop }} cannot fill its caches. A CRD or a right is missing."
+  - alert: HostPortControllerFailing
+    expr: sum by (loop) (rate(hostports_controller_sync_errors_total[5m])) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: "The controller's loop {{ $labels.loop }} keeps failing to read or write."
+  - alert: HostPortControllerBehind
+    expr: hostports_controller_queue_depth{loop="removals"} > 100
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: The controller is slow to withdraw endpoints, so Services still lead to pods that are not ready or have gone.
+  - alert: HostPortClash
+    expr: max(hostports_clashes) > 0
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: Two pods on one node hold the same host port. The HostPortClash events name them.
   - alert: HostPortRecordUnreadable
     expr: max(hostports_unreadable_records) > 0
     for: 15m
@@ -43,22 +105,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Some pods request host ports and were bound without them. The HostPortsNotAssigned events name them.
-  - alert: HostPortPoolSourceFailing
-    expr: max by (profile, reason) (hostports_pool_source_failing) > 0
-    for: 2m
-    labels: {severity: critical}
-    annotations:
-      summary: >-
-        {{ $labels.profile }} cannot read its pools:
-        {{ if eq $labels.reason "no_crd" }}the HostPortPool CRD is missing or being deleted, so pods with requests wait.
-        {{- else if eq $labels.reason "forbidden" }}it may not list HostPortPool objects, so pods with requests wait.
-        {{- else }}the API server returns errors, so it uses those that it last read, if any.{{ end }}
   - alert: HostPortPoolSummaryStale
     expr: max(hostports_pool_summary_stale) > 0
     for: 2m
     labels: {severity: warning}
     annotations:
-      summary: The scheduler cannot write the summary of the pools, so admission may let a static port into a pool.
+      summary: The controller cannot write the summary of the pools, so admission may let a static port into a pool.
   - alert: HostPortPoolNotReady
     expr: min by (profile, pool) (hostports_pool_ready) == 0
     for: 5m
@@ -77,39 +129,6 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: "No node has a free port in pool {{ $labels.pool }}. Autoscalers see this only with capacity.enabled."
-  - alert: HostPortPodsWaiting
-    expr: max by (profile, reason) (hostports_waiting_pods) > 0
-    for: 15m
-    labels: {severity: warning}
-    annotations:
-      summary: "{{ $value }} pods wait for host ports because of {{ $labels.reason }}."
-# Leave this group out if you run no controller. The chart does.
-- name: hostport-controller
-  rules:
-  - alert: HostPortControllerDown
-    expr: absent(hostports_controller_working{loop="endpoints"} == 1)
-    for: 1m
-    labels: {severity: critical}
-    annotations:
-      summary: No controller is working, or it is not scraped. Services keep the endpoints of pods that have gone, and get no new ones.
-  - alert: HostPortControllerLoopStalled
-    expr: max by (loop) (hostports_controller_working) == 0 and on () max(hostports_controller_working) == 1
-    for: 5m
-    labels: {severity: warning}
-    annotations:
-      summary: "The controller's loop {{ $labels.loop }} cannot fill its caches. A CRD or a right is missing."
-  - alert: HostPortControllerFailing
-    expr: sum by (loop) (rate(hostports_controller_sync_errors_total[5m])) > 0
-    for: 10m
-    labels: {severity: warning}
-    annotations:
-      summary: "The controller's loop {{ $labels.loop }} keeps failing to read or write."
-  - alert: HostPortControllerBehind
-    expr: hostports_controller_queue_depth{loop="removals"} > 100
-    for: 1m
-    labels: {severity: critical}
-    annotations:
-      summary: The controller is slow to remove the endpoints of pods that have gone, so they may lead to a port's next holder.
 - name: hostport-agent
   rules:
   - alert: HostPortAgentNotForwarding
@@ -129,19 +148,13 @@ groups:
     for: 10m
     labels: {severity: warning}
     annotations:
-      summary: The scheduler cannot write nodes or pods, so pods may stay Ready on a node that has lost its agent.
-  - alert: HostPortAgentCannotSeeServices
-    expr: hostports_agent_watching_services == 0
-    for: 10m
-    labels: {severity: warning}
-    annotations:
-      summary: "The agent at {{ $labels.instance }} may not list Services, so a forward can take their traffic."
+      summary: The controller cannot write nodes or pods, so pods may stay Ready on a node that has lost its agent.
   - alert: HostPortAgentSyncFailing
     expr: rate(hostports_agent_sync_errors_total[5m]) > 0
     for: 10m
     labels: {severity: critical}
     annotations:
-      summary: "The agent at {{ $labels.instance }} keeps failing to update its forwarding."
+      summary: "The agent at {{ $labels.instance }} keeps failing to update its forwarding or to report its node's listeners."
   - alert: HostPortAgentRefusesPods
     expr: hostports_agent_refused_pods > 0
     for: 5m

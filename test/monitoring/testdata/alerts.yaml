@@ -1,6 +1,6 @@
 # Tests for `promtool test rules`. Each alert fires in one and is silent in one.
 #
-# An instance is named after its role: leader, standby or agent, perhaps with a suffix.
+# An instance is named after its role: leader, standby, controller or agent, perhaps with a suffix.
 # TestPrometheus checks that the real process in that role exports each series
 # given here, with the same labels. AxN is N+1 samples of A, and _ is a missing one.
 rule_files: [../../../manifests/chart/files/alerts.yaml]
@@ -11,9 +11,7 @@ tests:
   input_series:
   - {series: 'hostports_waiting_pods{job="hostport-scheduler", instance="leader", profile="p", reason="pool_exhausted"}', values: 0x10 stale}
   - {series: 'leader_election_master_status{job="hostport-scheduler", instance="leader", name="l"}', values: 1x10 stale}
-  - {series: 'hostports_clashes{job="hostport-scheduler", instance="leader"}', values: 0x10 stale}
   - {series: 'leader_election_master_status{job="hostport-scheduler", instance="standby", name="l"}', values: 0x20}
-  - {series: 'hostports_clashes{job="hostport-scheduler", instance="standby"}', values: 0x20}
   alert_rule_test:
   - {alertname: HostPortSchedulerHasNoLeader, eval_time: 15m}
   - alertname: HostPortSchedulerHasNoLeader
@@ -26,7 +24,6 @@ tests:
   interval: 1m
   input_series:
   - {series: 'leader_election_master_status{job="hostport-scheduler", instance="leader", name="l"}', values: 1x10}
-  - {series: 'hostports_clashes{job="hostport-scheduler", instance="leader"}', values: 0x10}
   - {series: 'leader_election_master_status{job="kube-scheduler", instance="leader-stock", name="kube-scheduler"}', values: 1x10}
   alert_rule_test:
   - {alertname: HostPortSchedulerHasNoLeader, eval_time: 5m, exp_alerts: *no-leader}
@@ -51,17 +48,17 @@ tests:
   alert_rule_test:
   - {alertname: HostPortSchedulerHasNoLeader, eval_time: 5m, exp_alerts: *no-leader}
 
-- name: the leader finds trouble at minute 20, while the standby reports zeros
+- name: the leaders find trouble at minute 20, while the standbys report zeros
   interval: 1m
   input_series:
-  - {series: 'hostports_clashes{job="hostport-scheduler", instance="leader"}', values: 0x19 2x20}
-  - {series: 'hostports_clashes{job="hostport-scheduler", instance="standby"}', values: 0x40}
-  - {series: 'hostports_unreadable_records{job="hostport-scheduler", instance="leader"}', values: 0x19 1x20}
-  - {series: 'hostports_unreadable_records{job="hostport-scheduler", instance="standby"}', values: 0x40}
-  - {series: 'hostports_unassigned_pods{job="hostport-scheduler", instance="leader"}', values: 0x19 1x20}
-  - {series: 'hostports_unassigned_pods{job="hostport-scheduler", instance="standby"}', values: 0x40}
-  - {series: 'hostports_pool_summary_stale{job="hostport-scheduler", instance="leader"}', values: 0x9 1 0x8 1x20}
-  - {series: 'hostports_pool_summary_stale{job="hostport-scheduler", instance="standby"}', values: 0x40}
+  - {series: 'hostports_clashes{job="kube-system/hostport-controller", instance="controller-leader"}', values: 0x19 2x20}
+  - {series: 'hostports_clashes{job="kube-system/hostport-controller", instance="controller-standby"}', values: 0x40}
+  - {series: 'hostports_unreadable_records{job="kube-system/hostport-controller", instance="controller-leader"}', values: 0x19 1x20}
+  - {series: 'hostports_unreadable_records{job="kube-system/hostport-controller", instance="controller-standby"}', values: 0x40}
+  - {series: 'hostports_unassigned_pods{job="kube-system/hostport-controller", instance="controller-leader"}', values: 0x19 1x20}
+  - {series: 'hostports_unassigned_pods{job="kube-system/hostport-controller", instance="controller-standby"}', values: 0x40}
+  - {series: 'hostports_pool_summary_stale{job="kube-system/hostport-controller", instance="controller-leader"}', values: 0x9 1 0x8 1x20}
+  - {series: 'hostports_pool_summary_stale{job="kube-system/hostport-controller", instance="controller-standby"}', values: 0x40}
   - {series: 'hostports_unsettled_binds{job="hostport-scheduler", instance="leader"}', values: 0x9 3 3 0x7 1x20}
   - {series: 'hostports_unsettled_binds{job="hostport-scheduler", instance="standby"}', values: 0x40}
   - {series: 'hostports_waiting_pods{job="hostport-scheduler", instance="leader", profile="p", reason="pool_exhausted"}', values: _ 0x18 3x20}
@@ -78,7 +75,7 @@ tests:
     eval_time: 22m
     exp_alerts:
     - exp_labels: {severity: warning}
-      exp_annotations: {summary: "The scheduler cannot write the summary of the pools, so admission may let a static port into a pool."}
+      exp_annotations: {summary: "The controller cannot write the summary of the pools, so admission may let a static port into a pool."}
   - {alertname: HostPortBindUnsettled, eval_time: 24m}
   - alertname: HostPortBindUnsettled
     eval_time: 25m
@@ -159,18 +156,18 @@ tests:
 - name: a pool fills in one protocol, beside one that does not serve and so has no nodes
   interval: 1m
   input_series:
-  - {series: 'hostports_pool_ready{job="hostport-scheduler", instance="leader", profile="p", pool="a"}', values: 1x45}
-  - {series: 'hostports_pool_nodes{job="hostport-scheduler", instance="leader", profile="p", pool="a"}', values: 2x45}
-  - {series: 'hostports_pool_capacity_ports{job="hostport-scheduler", instance="leader", profile="p", pool="a"}', values: 100x45}
-  - {series: 'hostports_pool_used_ports{job="hostport-scheduler", instance="leader", profile="p", pool="a", protocol="TCP"}', values: 40x45}
-  - {series: 'hostports_pool_used_ports{job="hostport-scheduler", instance="leader", profile="p", pool="a", protocol="UDP"}', values: 90x19 95x19 100x5}
-  - {series: 'hostports_pool_exhausted_nodes{job="hostport-scheduler", instance="leader", profile="p", pool="a", protocol="TCP"}', values: 0x45}
-  - {series: 'hostports_pool_exhausted_nodes{job="hostport-scheduler", instance="leader", profile="p", pool="a", protocol="UDP"}', values: 1x39 2x5}
-  - {series: 'hostports_pool_ready{job="hostport-scheduler", instance="leader", profile="p", pool="b"}', values: _x10 0x35}
-  - {series: 'hostports_pool_nodes{job="hostport-scheduler", instance="leader", profile="p", pool="b"}', values: _x10 0x35}
-  - {series: 'hostports_pool_capacity_ports{job="hostport-scheduler", instance="leader", profile="p", pool="b"}', values: _x10 0x35}
-  - {series: 'hostports_pool_used_ports{job="hostport-scheduler", instance="leader", profile="p", pool="b", protocol="UDP"}', values: _x10 0x35}
-  - {series: 'hostports_pool_exhausted_nodes{job="hostport-scheduler", instance="leader", profile="p", pool="b", protocol="UDP"}', values: _x10 0x35}
+  - {series: 'hostports_pool_ready{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="a"}', values: 1x45}
+  - {series: 'hostports_pool_nodes{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="a"}', values: 2x45}
+  - {series: 'hostports_pool_capacity_ports{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="a"}', values: 100x45}
+  - {series: 'hostports_pool_used_ports{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="a", protocol="TCP"}', values: 40x45}
+  - {series: 'hostports_pool_used_ports{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="a", protocol="UDP"}', values: 90x19 95x19 100x5}
+  - {series: 'hostports_pool_exhausted_nodes{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="a", protocol="TCP"}', values: 0x45}
+  - {series: 'hostports_pool_exhausted_nodes{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="a", protocol="UDP"}', values: 1x39 2x5}
+  - {series: 'hostports_pool_ready{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="b"}', values: _x10 0x35}
+  - {series: 'hostports_pool_nodes{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="b"}', values: _x10 0x35}
+  - {series: 'hostports_pool_capacity_ports{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="b"}', values: _x10 0x35}
+  - {series: 'hostports_pool_used_ports{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="b", protocol="UDP"}', values: _x10 0x35}
+  - {series: 'hostports_pool_exhausted_nodes{job="kube-system/hostport-controller", instance="controller-leader", profile="p", pool="b", protocol="UDP"}', values: _x10 0x35}
   alert_rule_test:
   - {alertname: HostPortPoolNotReady, eval_time: 14m}
   - alertname: HostPortPoolNotReady
@@ -202,7 +199,7 @@ tests:
     eval_time: 20m
     exp_alerts:
     - exp_labels: {severity: critical, job: kube-system/hostport-agent, instance: agent-2, node: n2}
-      exp_annotations: {summary: The agent at agent-2 keeps failing to update its forwarding.}
+      exp_annotations: {summary: The agent at agent-2 keeps failing to update its forwarding or to report its node's listeners.}
 
 - name: an agent refuses two pods from minute 10
   interval: 1m
@@ -244,14 +241,13 @@ tests:
       exp_annotations: {summary: The agent at agent-1 cannot forward. Its node takes no more pods that need it.}
   - {alertname: HostPortAgentNotForwarding, eval_time: 3m}
 
-- name: from minute 10, agents are lost, the leader's writes fail, and an agent may not list Services
+- name: from minute 10, agents are lost and the leader's writes fail
   interval: 1m
   input_series:
-  - {series: 'hostports_lost_agents{job="hostport-scheduler", instance="leader"}', values: 0x9 2x10}
-  - {series: 'hostports_lost_agents{job="hostport-scheduler", instance="standby"}', values: 0x20}
-  - {series: 'hostports_agent_check_errors_total{job="hostport-scheduler", instance="leader"}', values: 0 1x8 2+1x10}
-  - {series: 'hostports_agent_check_errors_total{job="hostport-scheduler", instance="standby"}', values: 0x20}
-  - {series: 'hostports_agent_watching_services{job="kube-system/hostport-agent", instance="agent", node="n1"}', values: 1x9 0x10}
+  - {series: 'hostports_lost_agents{job="kube-system/hostport-controller", instance="controller-leader"}', values: 0x9 2x10}
+  - {series: 'hostports_lost_agents{job="kube-system/hostport-controller", instance="controller-standby"}', values: 0x20}
+  - {series: 'hostports_agent_check_errors_total{job="kube-system/hostport-controller", instance="controller-leader"}', values: 0 1x8 2+1x10}
+  - {series: 'hostports_agent_check_errors_total{job="kube-system/hostport-controller", instance="controller-standby"}', values: 0x20}
   alert_rule_test:
   - {alertname: HostPortAgentLost, eval_time: 11m}
   - alertname: HostPortAgentLost
@@ -264,13 +260,7 @@ tests:
     eval_time: 20m
     exp_alerts:
     - exp_labels: {severity: warning}
-      exp_annotations: {summary: "The scheduler cannot write nodes or pods, so pods may stay Ready on a node that has lost its agent."}
-  - {alertname: HostPortAgentCannotSeeServices, eval_time: 19m}
-  - alertname: HostPortAgentCannotSeeServices
-    eval_time: 20m
-    exp_alerts:
-    - exp_labels: {severity: warning, job: kube-system/hostport-agent, instance: agent, node: n1}
-      exp_annotations: {summary: "The agent at agent may not list Services, so a forward can take their traffic."}
+      exp_annotations: {summary: "The controller cannot write nodes or pods, so pods may stay Ready on a node that has lost its agent."}
 
 - name: a controller leads beside a standby, its claims stall from minute 5 and its writes fail from minute 10, and at minute 25 it stops leading
   interval: 1m
@@ -288,7 +278,7 @@ tests:
     eval_time: 4m
     exp_alerts:
     - exp_labels: {severity: critical, job: kube-system/hostport-controller, instance: controller-1, loop: removals}
-      exp_annotations: {summary: "The controller is slow to remove the endpoints of pods that have gone, so they may lead to a port's next holder."}
+      exp_annotations: {summary: "The controller is slow to withdraw endpoints, so Services still lead to pods that are not ready or have gone."}
   - {alertname: HostPortControllerLoopStalled, eval_time: 9m}
   - alertname: HostPortControllerLoopStalled
     eval_time: 10m
@@ -306,5 +296,45 @@ tests:
     eval_time: 26m
     exp_alerts:
     - exp_labels: {severity: critical}
-      exp_annotations: {summary: "No controller is working, or it is not scraped. Services keep the endpoints of pods that have gone, and get no new ones."}
+      exp_annotations: {summary: "No controller leads, or it is not scraped. Services get no new endpoints, and nothing reports on pools or clashes."}
   - {alertname: HostPortControllerLoopStalled, eval_time: 33m}
+
+- name: the scheduler fails to read the claims once, and then for good from minute 5
+  interval: 1m
+  input_series:
+  - {series: 'hostports_read_failing{job="hostport-scheduler", instance="leader", resource="hostportclaims"}', values: 0 1 0x2 1x5}
+  - {series: 'hostports_read_failing{job="hostport-scheduler", instance="leader", resource="endpointslices"}', values: 0x10}
+  alert_rule_test:
+  - {alertname: HostPortReadFailing, eval_time: 6m}
+  - alertname: HostPortReadFailing
+    eval_time: 7m
+    exp_alerts:
+    - exp_labels: {severity: critical, resource: hostportclaims}
+      exp_annotations: {summary: "The scheduler cannot read hostportclaims, so pods with host ports may wait."}
+
+- name: one replica has no certificate, and the other's has 30 days left at minute 10 and goes with its replica at minute 31
+  interval: 1m
+  input_series:
+  - {series: 'hostports_controller_certificate_expiry_timestamp_seconds{job="kube-system/hostport-controller", instance="controller-1"}', values: 2592600x30 stale}
+  - {series: 'hostports_controller_certificate_expiry_timestamp_seconds{job="kube-system/hostport-controller", instance="controller-2"}', values: 0x40}
+  alert_rule_test:
+  - {alertname: HostPortCertificateExpiring, eval_time: 25m}
+  - alertname: HostPortCertificateExpiring
+    eval_time: 26m
+    exp_alerts:
+    - exp_labels: {severity: warning}
+      exp_annotations: {summary: "The webhook's certificate has less than 30 days left and has not been renewed. Once it expires, pods with requests cannot be created."}
+  - {alertname: HostPortWebhookDown, eval_time: 31m}
+  - alertname: HostPortWebhookDown
+    eval_time: 32m
+    exp_alerts: &webhook-down
+    - exp_labels: {severity: critical}
+      exp_annotations: {summary: "No controller serves the webhook with a valid certificate, or none is scraped. Pods with requests cannot be created."}
+
+- name: the certificate expires at minute 5
+  interval: 1m
+  input_series:
+  - {series: 'hostports_controller_certificate_expiry_timestamp_seconds{job="kube-system/hostport-controller", instance="controller"}', values: 300x10}
+  alert_rule_test:
+  - {alertname: HostPortWebhookDown, eval_time: 5m}
+  - {alertname: HostPortWebhookDown, eval_time: 6m, exp_alerts: *webhook-down}

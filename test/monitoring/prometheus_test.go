@@ -43,7 +43,7 @@ func TestPrometheus(t *testing.T) {
 	t.Log("No replica leads, because something else holds the lease.")
 	r.apply(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: hostport-scheduler, namespace: kube-system}, spec: {holderIdentity: other, leaseDurationSeconds: 3600}}`)
 	leader := r.RunInstalledScheduler(t, "--secure-port="+leaderPort)
-	awaitData(t, `hostports_clashes{instance="leader"}`)
+	awaitData(t, `hostports_unsettled_binds{instance="leader"}`)
 	awaitAlerts(t, "HostPortSchedulerHasNoLeader")
 
 	t.Log("One replica leads, one stands by, and a pod's port is forwarded.")
@@ -62,6 +62,15 @@ func TestPrometheus(t *testing.T) {
 	t.Run("every query of the dashboard has data", checkDashboard)
 	t.Run("the rule tests use real series", checkRuleTestInput)
 
+	t.Log("A claim keeps all of a pool for a pod that is away.")
+	r.apply(`{apiVersion: hostports.dev/v1alpha1, kind: HostPortPool, metadata: {name: night}, spec: {ports: "19000-19003"}}`)
+	hog := r.Bound(t, r.Create(t, testenv.Pod(namespace, "hog", "p: tcp,count=4,pool=night,keep")))
+	r.Delete(t, hog)
+	awaitData(t, `hostports_controller_claims{state="away"} == 1`)
+	awaitAlerts(t, "HostPortPoolAlmostFull", "HostPortPoolExhausted")
+	r.remove("/apis/hostports.dev/v1alpha1/namespaces", namespace, "hostportclaims", hog.Name)
+	awaitAlerts(t)
+
 	t.Log("A new leader has every bind refused.")
 	_, err = r.Client.RbacV1().ClusterRoles().Patch(t.Context(), release, types.JSONPatchType, r.withoutBinding(), metav1.PatchOptions{})
 	testenv.Must(t, err)
@@ -73,25 +82,31 @@ func TestPrometheus(t *testing.T) {
 	awaitAlerts(t, "HostPortBindsFailing")
 	r.Delete(t, refused)
 
-	t.Log("The controller stops.")
-	controller.Shutdown()
-	awaitData(t, `ALERTS{alertname="HostPortControllerDown"}`)
-
-	t.Log("The CRDs are deleted.")
-	crds := "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-	testenv.Must(t, r.Client.Discovery().RESTClient().Delete().AbsPath(crds, "hostportpoolsummaries.hostports.dev").Do(t.Context()).Error())
-	awaitData(t, `ALERTS{alertname="HostPortPoolSummaryStale"}`)
-	testenv.Must(t, r.Client.Discovery().RESTClient().Delete().AbsPath(crds, "hostportpools.hostports.dev").Do(t.Context()).Error())
-	r.Create(t, testenv.Pod(namespace, "waiting", "game: udp"))
-	awaitData(t, `ALERTS{alertname="HostPortPoolSourceFailing", reason="no_crd"}`)
-	awaitData(t, `ALERTS{alertname="HostPortPodsWaiting", reason="pools_unavailable"}`)
-
 	t.Log("The node reboots, and its agent does not come back.")
 	agent.Stop()
 	_, err = r.Client.CoreV1().Nodes().PatchStatus(t.Context(), node.Name, []byte(`{"status":{"nodeInfo":{"bootID":"second"}}}`))
 	testenv.Must(t, err)
 	awaitData(t, `ALERTS{alertname="HostPortAgentLost"}`)
 	awaitData(t, `ALERTS{alertname="HostPortAgentDown", node="n1"}`)
+
+	t.Log("The CRDs are deleted.")
+	const crds = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+	r.remove(crds, "hostportpools.hostports.dev")
+	r.Create(t, testenv.Pod(namespace, "waiting", "game: udp"))
+	awaitData(t, `ALERTS{alertname="HostPortPoolSourceFailing", reason="no_crd"}`)
+	awaitData(t, `ALERTS{alertname="HostPortPodsWaiting", reason="pools_unavailable"}`)
+	r.remove(crds, "hostportpoolsummaries.hostports.dev")
+	awaitData(t, `ALERTS{alertname="HostPortPoolSummaryStale"}`)
+
+	t.Log("The controller stops.")
+	controller.Shutdown()
+	awaitData(t, `ALERTS{alertname="HostPortControllerDown"}`)
+	awaitData(t, `ALERTS{alertname="HostPortWebhookDown"}`)
+}
+
+// remove deletes the object at a path of the API.
+func (r rig) remove(path ...string) {
+	testenv.Must(r.t, r.Client.Discovery().RESTClient().Delete().AbsPath(path...).Do(r.t.Context()).Error())
 }
 
 // withoutBinding returns a patch that takes the right to bind pods out of the scheduler's role.

@@ -59,13 +59,8 @@ type rig struct {
 
 func newRig(t *testing.T) rig {
 	r := rig{testenv.New(t, controlplane.Options{}), t}
-	// The policies on pods are left out, because a running API server takes them up in its own time.
-	objects, err := testenv.RenderChart("--set=policies.validate=false,policies.mutate=false,policies.fencing=false,policies.staticPorts.action=Ignore",
-		"--set=agent.enabled=true,monitoring.readers[0].name=prometheus,monitoring.readers[0].namespace="+testenv.ChartNamespace)
-	testenv.Must(t, err)
-	testenv.Must(t, testenv.Apply(t.Context(), r.Config, objects...))
-	testenv.Must(t, testenv.AwaitCRD(t.Context(), r.Config))
-	_, err = r.Client.CoreV1().ServiceAccounts(testenv.ChartNamespace).Create(t.Context(), &v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "prometheus"}}, metav1.CreateOptions{})
+	r.Install(t, "--set=agent.enabled=true,policies.staticPorts.action=Deny,monitoring.readers[0].name=prometheus,monitoring.readers[0].namespace="+testenv.ChartNamespace)
+	_, err := r.Client.CoreV1().ServiceAccounts(testenv.ChartNamespace).Create(t.Context(), &v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "prometheus"}}, metav1.CreateOptions{})
 	testenv.Must(t, err)
 
 	config := filepath.Join(t.TempDir(), "prometheus.yaml")

@@ -105,7 +105,7 @@ func TestCapacity(t *testing.T) {
 		w.cannotZero("n2", 4)
 		for _, patch := range []string{`{"status":{"allocatable":{"cpu":"1"}}}`, `{"status":{"addresses":null}}`, `{"metadata":{"labels":{"a":"b"}}}`} {
 			_, err := w.as("hostport-controller").CoreV1().Nodes().Patch(w.Context(), "n2", types.MergePatchType, []byte(patch), metav1.PatchOptions{}, "status")
-			w.refused(err, "the controller may write only")
+			w.refused(err, "the controller may only write")
 		}
 	})
 

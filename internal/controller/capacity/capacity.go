@@ -34,8 +34,6 @@ import (
 
 const (
 	workers = 8
-	// manyPools is the most pools whose resources are all advertised. Each pool makes every Node larger.
-	manyPools = 20
 	// linger is how long a resource that is advertised on demand outlasts its last pod.
 	linger = 10 * time.Minute
 	// lingerWhenOff is short, because the administrator waits for the resources to go.
@@ -139,7 +137,7 @@ func (a *advertiser) awaitsDemand(name v1.ResourceName) bool {
 }
 
 func (a *advertiser) onDemand(table *pools.Table) bool {
-	return !a.enabled || len(table.Serving()) > manyPools
+	return !a.enabled || len(table.Serving()) > resources.ManyPools
 }
 
 func (a *advertiser) queueAll(q loop.Queue[string]) {

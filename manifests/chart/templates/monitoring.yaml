@@ -55,7 +55,7 @@ spec:
 {{- end }}
 {{- end }}
 {{- /* An agent that only cleans up serves no metrics, and would look lost. */}}
-{{- if and .Values.monitoring.serviceMonitor .Values.agent.enabled (not .Values.agent.cleanup) }}
+{{- if and .Values.monitoring.serviceMonitor (or .Values.agent.enabled .Values.agent.reportListeners) (not .Values.agent.cleanup) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PodMonitor
@@ -94,10 +94,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- $labels | nindent 4 }}
 spec:
-  groups:
-  {{- range (.Files.Get "files/alerts.yaml" | fromYaml).groups }}
-  {{- toYaml (list .) | nindent 2 }}
-  {{- end }}
+  groups: {{- (.Files.Get "files/alerts.yaml" | fromYaml).groups | toYaml | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---

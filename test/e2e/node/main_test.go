@@ -107,9 +107,8 @@ func newPeer(t testing.TB, name string) *peer {
 func newSubnet() *peer {
 	links++
 	p := &peer{}
-	for i, format := range []string{"10.0.%d.%d", "fd00:%d::%d"} {
-		p.gateways[i], p.addresses[i] = netip.MustParseAddr(fmt.Sprintf(format, links, 1)), netip.MustParseAddr(fmt.Sprintf(format, links, 2))
-	}
+	p.gateways = [2]netip.Addr{netip.AddrFrom4([4]byte{10, byte(links >> 8), byte(links), 1}), netip.MustParseAddr(fmt.Sprintf("fd00:%d::1", links))}
+	p.addresses = [2]netip.Addr{p.gateways[0].Next(), p.gateways[1].Next()}
 	return p
 }
 

@@ -264,7 +264,7 @@ func TestServiceKeepsItsLocalAddress(t *testing.T) {
 			var services []plan.ServicePort
 			var stream []net.Conn
 			for i, family := range []string{"ip", "ip6"} {
-				address := netip.MustParseAddr(fmt.Sprintf([]string{"192.0.2.%d", "2001:db8::%d"}[i], links))
+				address := netip.MustParseAddr(fmt.Sprintf([]string{"192.0.2.%d", "2001:db8::%d"}[i], byte(links)))
 				run(t, fmt.Sprintf("route add local %s dev lo", address), "ip", "-batch", "-")
 				t.Cleanup(func() { run(t, fmt.Sprintf("route delete local %s dev lo", address), "ip", "-batch", "-") })
 				services = append(services, plan.ServicePort{Protocol: podports.TCP, Address: netip.AddrPortFrom(address, hostPort)})

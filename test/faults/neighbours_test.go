@@ -55,7 +55,7 @@ profiles: [{schedulerName: default-scheduler}, {schedulerName: %s}]
 
 // reviveController starts a controller if none is running. One exits when it loses its lease.
 func (r *rig) reviveController() {
-	if r.controller.Process != nil && !r.controller.Exited() {
+	if r.inOutage || r.controller.Process != nil && !r.controller.Exited() {
 		return
 	}
 	if r.controller.Process != nil && strings.Contains(r.controller.LogTail(), "goroutine ") {

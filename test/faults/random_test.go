@@ -36,6 +36,8 @@ type rig struct {
 	churn      *churn
 	random     *rand.Rand
 	nodes      int
+	// inOutage is set while the control plane may not answer, so that no controller can be started.
+	inOutage bool
 }
 
 func TestRandomFaults(t *testing.T) {

@@ -95,6 +95,8 @@ func pauseServer(t testing.TB, server *controlplane.Server) (resume func()) {
 func (r *rig) cause(o outage, least, most time.Duration) {
 	r.injector.count("outage: " + o.name)
 	var resumes []func()
+	r.inOutage = true
+	defer func() { r.inOutage = false }()
 	for _, server := range o.victims(r) {
 		resumes = append(resumes, o.stop(r.t, server))
 	}

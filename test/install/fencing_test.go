@@ -3,12 +3,11 @@ package install
 import (
 	"context"
 	"testing"
-	"time"
 
-	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -26,13 +25,18 @@ func removeLease(t *testing.T, c *testenv.Cluster) {
 	}
 }
 
-func (f fence) elect(holder string, renewed time.Time) {
-	removeLease(f.T, f.cluster)
-	_, err := f.cluster.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Create(f.Context(), &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Name: release},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: &holder, RenewTime: &metav1.MicroTime{Time: renewed}},
-	}, metav1.CreateOptions{})
-	testenv.Must(f, err)
+// elect names the leader, or with "" leaves the cluster without one.
+func (f fence) elect(holder string) {
+	leaders := api(f.T, f.cluster).Leaders(metav1.NamespaceSystem)
+	if err := leaders.Delete(context.Background(), release, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		testenv.Must(f, err)
+	}
+	if holder != "" {
+		testenv.Eventually(f, func() error { // a CRD that has just been installed takes a moment
+			_, err := leaders.Create(f.Context(), &v1alpha1.HostPortLeader{ObjectMeta: metav1.ObjectMeta{Name: release}, Holder: holder}, metav1.CreateOptions{})
+			return err
+		})
+	}
 }
 
 // expect waits until a bind sent with this field manager is refused with want, or else accepted.
@@ -47,28 +51,17 @@ func (f fence) expect(fieldManager, want string) {
 
 func TestFencing(t *testing.T) {
 	f := fence{t, shared}
-	defer removeLease(t, shared)
-	f.elect("a", time.Now())
+	f.elect("a")
 	f.expect("hostports-leader:b", fenced)
 	f.expect("hostports-leader:a", "")
 	f.expect("kube-scheduler", "")
 	f.expect("", "")
 
-	f.elect("b", time.Now())
+	f.elect("b")
 	f.expect("hostports-leader:a", fenced)
 	f.expect("hostports-leader:b", "")
 
-	// A leader that stops gives the lease up.
-	f.elect("", time.Now())
-	f.expect("hostports-leader:b", fenced)
-
-	// This is how the Lease looks to an API server that has stopped watching it.
-	f.elect("a", time.Now().Add(-2*time.Minute))
-	f.expect("hostports-leader:b", "")
-	f.elect("a", time.Now())
-	f.expect("hostports-leader:b", fenced)
-
-	removeLease(t, shared)
-	f.expect("hostports-leader:b", "")
+	f.elect("")
+	f.expect("hostports-leader:a", "")
 	f.expect("", "")
 }

@@ -1,5 +1,5 @@
 // Package install tests the chart on a real API server: what it installs, the
-// scheduler under its RBAC, and each admission policy as an ordinary user.
+// scheduler and the controller under their RBAC, and admission as an ordinary user.
 package install
 
 import (
@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"hostports.dev/scheduler/internal/kube/client"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -53,7 +55,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: tenant}
 rules:
-- {apiGroups: ["", apps, batch], resources: [pods, pods/status, pods/binding, bindings, deployments, daemonsets, statefulsets, jobs, cronjobs], verbs: ["*"]}
+- {apiGroups: ["", apps, batch], resources: [pods, pods/status, pods/binding, bindings, services, deployments, daemonsets, statefulsets, jobs, cronjobs], verbs: ["*"]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -115,10 +117,36 @@ func refusal(err error, want string) error {
 	return nil
 }
 
-// tenant returns alice and a namespace on the shared cluster.
+// tenant returns alice and a namespace on the shared cluster, where a controller runs until the test ends.
 func tenant(t *testing.T) (*user, string) {
 	t.Helper()
+	shared.RunInstalledController(t)
+	awaitPool(t, shared, podports.DefaultPool)
 	return as(shared, alice), shared.Namespace(t, nil)
+}
+
+func api(t *testing.T, c *testenv.Cluster) *client.Client {
+	t.Helper()
+	api, err := client.New(c.Config)
+	testenv.Must(t, err)
+	return api
+}
+
+func awaitPool(t *testing.T, c *testenv.Cluster, name string) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		_, err := api(t, c).Pools().Get(t.Context(), name, metav1.GetOptions{})
+		return err
+	})
+}
+
+// expect waits until the pod is refused with want, or else accepted.
+func (u *user) expect(t *testing.T, pod *v1.Pod, want string) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		_, err := u.try(t, pod)
+		return refusal(err, want)
+	})
 }
 
 // plainPod returns a pod that has nothing to do with host ports.

@@ -35,6 +35,7 @@ func (idleKernel) Forward(plan.Forwards, ...plan.ServicePort) error { return nil
 func (idleKernel) DeleteStaleFlows() (int, error)                   { return 0, nil }
 func (idleKernel) Audit() (bool, error)                             { return false, nil }
 func (idleKernel) Remove() error                                    { return nil }
+func (idleKernel) Guard(plan.Sandboxes) (int, error)                { return 0, nil }
 func (idleKernel) InEffect() plan.Forwards                          { return nil }
 func (idleKernel) Listeners() (none plan.Listeners, _ error)        { return none, nil }
 func (idleKernel) Ephemeral() (portset.Set, error)                  { return portset.Set{}, nil }
@@ -49,7 +50,7 @@ func startAgent(t *testing.T) http.Handler {
 
 // checkMetrics checks who may scrape a leader that has assigned ports, and that
 // every metric which the alerts, the dashboard and their page name exists.
-func checkMetrics(t *testing.T, leader *replica, namespace string) {
+func checkMetrics(t *testing.T, leader *replica, controller testenv.Controller, namespace string) {
 	_, err := shared.Client.CoreV1().ServiceAccounts(namespace).Create(t.Context(), &v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "prometheus"}}, metav1.CreateOptions{})
 	testenv.Must(t, err)
 	_, err = leader.get("/metrics", "")
@@ -57,7 +58,7 @@ func checkMetrics(t *testing.T, leader *replica, namespace string) {
 	objects, err := testenv.RenderChart("--show-only=templates/monitoring.yaml", "--set=monitoring.readers[0].name=prometheus,monitoring.readers[0].namespace="+namespace)
 	testenv.Must(t, err)
 	testenv.Must(t, testenv.Apply(t.Context(), shared.Config, objects...))
-	reader, agentHandler, controller := shared.Token(t, namespace, "prometheus"), startAgent(t), shared.RunInstalledController(t)
+	reader, agentHandler := shared.Token(t, namespace, "prometheus"), startAgent(t)
 
 	var named []string
 	for _, file := range []string{"manifests/chart/files/alerts.yaml", "manifests/chart/files/dashboard.json", "docs/monitoring.md"} {

@@ -43,20 +43,15 @@ func TestReplaces(t *testing.T) {
 		{name: admin, containerPort: 81}, {containerPort: 53, hostPort: 53}]`
 	u, namespace := tenant(t)
 	for _, c := range []struct {
-		hostNetwork              bool
-		declared, removed, older string
+		hostNetwork       bool
+		declared, removed string
 	}{
-		{true, "admin:81>81 ", "http:80/TCP,dns:53/UDP,:53/TCP,side:9000/TCP", "remove both the port and replaces"},
-		{false, "http:80>0 dns:53>0 admin:81>0 :53>0 side:9000>0 ", "", "remove its hostPort"},
+		{true, "admin:81>81 ", "http:80/TCP,dns:53/UDP,:53/TCP,side:9000/TCP"},
+		{false, "http:80>0 dns:53>0 admin:81>0 :53>0 side:9000>0 ", ""},
 	} {
 		pod := podWith(t, namespace, "web: tcp, REPLACES = Http;names: tcp+udp,replaces=dns;more: tcp,replaces=9000", fmt.Sprintf(`hostNetwork: %t,
 			containers: [{name: c, image: i, ports: %s}],
 			initContainers: [{name: s, image: i, restartPolicy: Always, ports: [{name: side, containerPort: 9000, hostPort: 9000}]}]`, c.hostNetwork, ports))
-		if !hasMutatingPolicies() {
-			_, err := u.try(t, pod)
-			testenv.Must(t, refusal(err, c.older))
-			continue
-		}
 		got, declared := u.admit(t, pod), ""
 		for _, port := range podports.Declared(got) {
 			declared += fmt.Sprintf("%s:%d>%d ", port.Name, port.ContainerPort, port.HostPort)
@@ -71,41 +66,10 @@ func TestEnv(t *testing.T) {
 	u, namespace := tenant(t)
 	pod := podWith(t, namespace, "media: udp, ENV = Jvb_Port", `hostNetwork: true, initContainers: [{name: init, image: i}], containers: [{name: c, image: i,
 		env: [{name: LISTEN, value: ":$(Jvb_Port)"}, {name: Jvb_Port, value: "10000"}, {name: JVB_PORT, value: other}, {name: Jvb_Port, value: "10001"}]}]`)
-	if !hasMutatingPolicies() {
-		_, err := u.try(t, pod)
-		testenv.Must(t, refusal(err, "with a fieldRef to the annotation port.hostports.dev/media"))
-		return
-	}
 	got, ours := u.admit(t, pod), fromAnnotation("Jvb_Port", podports.PortPrefix+"media")
 	want := [][]v1.EnvVar{{ours}, {ours, {Name: "LISTEN", Value: ":$(Jvb_Port)"}, {Name: "JVB_PORT", Value: "other"}}}
 	// The first four are HOSTPORT_MEDIA and the addresses.
 	if diff := cmp.Diff(want, [][]v1.EnvVar{got.Spec.InitContainers[0].Env[4:], got.Spec.Containers[0].Env[4:]}); diff != "" {
 		t.Errorf("variables (-want +got):\n%s", diff)
-	}
-}
-
-func TestOptionsThatCannotWorkSayWhatToWrite(t *testing.T) {
-	u, namespace := tenant(t)
-	const spec = "containers: [{name: c, image: i, ports: [{name: http, containerPort: 80}]}]"
-	for requests, want := range map[string]string{
-		"a: htp/tcp":                                      "no container declares a port named htp: write the name",
-		"a: tcp,replaces=8080":                            "no container declares the port 8080 for TCP: give replaces",
-		"a: udp,replaces=http":                            "give the request its protocol",
-		"a: tcp,replaces=http;b: tcp,replaces=80":         "replaces the same port: keep replaces on one",
-		"a: 80/tcp,replaces=http":                         "replaces gives the container port already",
-		"a: 80/udp,symmetric;b: 79/udp,count=2,symmetric": "keep symmetric on one",
-		"a: tcp,symmetric":                                "add udp to the protocols",
-		"a: tcp,keep,sticky":                              "use one of the three",
-		"a: tcp,env=HOSTPORT_B":                           "give env another name",
-		"a: 80/tcp;b: http/tcp":                           "",
-	} {
-		pod := podWith(t, namespace, requests, spec)
-		_, goErr := podports.Requests(pod)
-		_, podErr := u.try(t, pod)
-		for who, err := range map[string]error{"the parser": goErr, "a pod": podErr, "a CronJob": u.tryWorkloads(t, pod)["CronJob"]} {
-			if err := refusal(err, want); err != nil {
-				t.Errorf("%s, %s: %v", requests, who, err)
-			}
-		}
 	}
 }

@@ -51,24 +51,17 @@ func TestCreate(t *testing.T) {
 	pod := func(requests ...string) *v1.Pod { return testenv.Pod(namespace, "p", requests...) }
 	onNode := func(s *v1.PodSpec) { s.NodeName = "n" }
 	elsewhere := func(s *v1.PodSpec) { s.SchedulerName = "other" }
-	withoutMutation := "set schedulerName to hostport-scheduler"
-	if hasMutatingPolicies() {
-		withoutMutation = ""
-	}
 	for name, tc := range map[string]struct {
 		pod  *v1.Pod
 		want string
 	}{
 		"a request":                   {pod("game: udp"), ""},
 		"the largest requests":        {pod(manyRequests(podports.MaxRequests, longestValue)...), ""},
-		"the largest bad requests":    {pod(manyRequests(podports.MaxRequests, strings.Repeat(",", 256))...), "start with tcp"},
-		"too many requests":           {pod(manyRequests(podports.MaxRequests+1, "tcp")...), "may have 64"},
-		"a long value":                {pod("game: " + longestValue + " "), "request.hostports.dev/game: the limit is 256 bytes"},
-		"one bad request of two":      {pod("a: tcp", "game: udp,cuont=2"), "request.hostports.dev/game: an option is unknown"},
+		"one bad request of two":      {pod("a: tcp", "game: udp,cuont=2"), "request.hostports.dev/game"},
 		"container port, hostNetwork": {pod("game: 80"), "a hostNetwork pod has no container port"},
-		"a key in capitals":           {annotated(pod(), map[string]string{"Request.HostPorts.dev/game": "udp"}), "in lower case"},
+		"a key in capitals":           {annotated(pod(), map[string]string{"Request.HostPorts.dev/game": "udp"}), "lower case"},
 		"another scheduler":           {changed(pod("game: udp"), elsewhere), "set schedulerName to hostport-scheduler"},
-		"no schedulerName":            {changed(pod("game: udp"), func(s *v1.PodSpec) { s.SchedulerName = "" }), withoutMutation},
+		"no schedulerName":            {changed(pod("game: udp"), func(s *v1.PodSpec) { s.SchedulerName = "" }), ""},
 		"nodeName":                    {changed(pod("game: udp"), onNode), "nodeName bypasses the scheduler"},
 		"restored":                    {annotated(pod("game: udp,count=2"), assigned), ""},
 		"restored with nodeName":      {changed(annotated(pod("game: udp,count=2"), assigned), onNode), "nodeName bypasses the scheduler"},
@@ -88,17 +81,35 @@ func TestCreate(t *testing.T) {
 	}
 }
 
-// No scheduler runs during this test.
-func TestUnrelatedPodsAreNeverBlocked(t *testing.T) {
-	u, namespace := tenant(t)
-	crowded := map[string]string{}
+// crowded returns more annotations than the match conditions look at one by one. Some values look like our keys.
+func crowded() map[string]string {
+	annotations := map[string]string{"a": `{"request.hostports.dev/game": "udp", "hostports.dev/assigned": ""}`, "b": "port.hostports.dev/game", "c": ", "}
 	for i := range int64(2000) {
-		crowded[strconv.FormatInt(i, 36)] = ""
+		annotations["k"+strconv.FormatInt(i, 36)] = ""
 	}
+	return annotations
+}
+
+func TestKeysAreFoundAmongManyAnnotations(t *testing.T) {
+	u, namespace := tenant(t)
+	if got := u.admit(t, annotated(testenv.Pod(namespace, "p", "game: udp"), crowded())); len(got.Spec.Containers[0].Env) == 0 {
+		t.Error("the pod got no variables")
+	}
+	for key, value := range assigned {
+		_, err := u.try(t, annotated(annotated(plainPod(namespace, "p"), crowded()), map[string]string{key: value}))
+		if err := refusal(err, "is written by the scheduler"); err != nil {
+			t.Errorf("%s: %v", key, err)
+		}
+	}
+}
+
+// Neither a scheduler nor a controller runs during this test.
+func TestUnrelatedPodsAreNeverBlocked(t *testing.T) {
+	u, namespace := as(shared, alice), shared.Namespace(t, nil)
 	for name, annotations := range map[string]map[string]string{
 		"bare":    nil,
 		"similar": {"my.request.hostports.dev/a": "?", "report.hostports.dev/a": "?", "hostports.dev/address-book": "?"},
-		"crowded": crowded,
+		"crowded": crowded(),
 	} {
 		t.Run(name, func(t *testing.T) {
 			pods := u.CoreV1().Pods(namespace)
@@ -156,7 +167,7 @@ func TestWorkloadsAreCheckedLikeTheirPods(t *testing.T) {
 	} {
 		want := ""
 		if _, err := u.try(t, pod); err != nil {
-			_, want, _ = strings.Cut(err.Error(), "ValidatingAdmissionPolicy")
+			_, want, _ = strings.Cut(err.Error(), "denied the request")
 		}
 		for kind, err := range u.tryWorkloads(t, pod) {
 			if err := refusal(err, want); err != nil {

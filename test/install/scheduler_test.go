@@ -73,9 +73,9 @@ func (r *replica) passesProbes(t *testing.T) {
 	}
 }
 
-func (r *replica) wasNeverForbidden(t *testing.T) {
+func wasNeverForbidden(t *testing.T, program *controlplane.Process) {
 	t.Helper()
-	log, err := os.ReadFile(r.Log)
+	log, err := os.ReadFile(program.Log)
 	testenv.Must(t, err)
 	for line := range strings.Lines(string(log)) {
 		if strings.Contains(line, "is forbidden") {
@@ -92,8 +92,8 @@ func expectPort(t *testing.T, c *testenv.Cluster, pod *v1.Pod, want string) {
 }
 
 func TestSchedulerUnderItsServiceAccount(t *testing.T) {
-	u, namespace := tenant(t)
-	t.Cleanup(func() { removeLease(t, shared) })
+	controller := shared.RunInstalledController(t)
+	u, namespace := as(shared, alice), shared.Namespace(t, nil)
 	shared.AddNode(t, testenv.Node("n1"))
 	create := func(pod *v1.Pod) *v1.Pod {
 		pod, err := u.CoreV1().Pods(namespace).Create(t.Context(), pod, metav1.CreateOptions{})
@@ -101,7 +101,7 @@ func TestSchedulerUnderItsServiceAccount(t *testing.T) {
 		return pod
 	}
 
-	leader := startReplica(t, shared)
+	leader := startLeader(t, shared)
 	restored := create(annotated(testenv.Pod(namespace, "restored", "game: udp,port=25000"), assigned))
 	expectPort(t, shared, restored, "25000")
 	if message := shared.Event(t, restored, "Scheduled"); !strings.Contains(message, "game=25000/UDP") {
@@ -126,7 +126,7 @@ func TestSchedulerUnderItsServiceAccount(t *testing.T) {
 	})
 	second := shared.Pending(t, create(testenv.Pod(namespace, "second", "game: udp,pool=small")), "small")
 
-	t.Run("metrics", func(t *testing.T) { checkMetrics(t, leader, namespace) })
+	t.Run("metrics", func(t *testing.T) { checkMetrics(t, leader, controller, namespace) })
 
 	// The standby's takeover and its binds pass every policy.
 	testenv.Must(t, leader.Signal(syscall.SIGTERM))
@@ -140,8 +140,9 @@ func TestSchedulerUnderItsServiceAccount(t *testing.T) {
 	urgent.Spec.PriorityClassName = "system-cluster-critical"
 	expectPort(t, shared, create(urgent), "7000")
 
-	leader.wasNeverForbidden(t)
-	standby.wasNeverForbidden(t)
+	for _, program := range []*controlplane.Process{leader.Process, standby.Process, controller.Process} {
+		wasNeverForbidden(t, program)
+	}
 }
 
 func TestOurPodsMeetRestrictedPodSecurity(t *testing.T) {
@@ -183,7 +184,10 @@ func TestSchedulerMayDoNoMore(t *testing.T) {
 		{Verb: "list", Resource: "configmaps", Namespace: "kube-system"},
 		{Verb: "create", Resource: "pods"},
 		{Verb: "patch", Resource: "pods"},
-		// It may patch nodes, within the policy agent-check, which would not confine a user who may also update them.
+		{Verb: "patch", Resource: "nodes"},
+		{Verb: "patch", Group: "hostports.dev", Resource: "hostportpools", Subresource: "status"},
+		{Verb: "update", Group: "hostports.dev", Resource: "hostportpoolsummaries"},
+		{Verb: "create", Group: "discovery.k8s.io", Resource: "endpointslices"},
 		{Verb: "update", Resource: "nodes"},
 	} {
 		review, err := shared.Client.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{

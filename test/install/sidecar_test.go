@@ -21,8 +21,11 @@ import (
 
 const addSidecar = `[{"op":"add","path":"/spec/containers/-","value":{"name":"sidecar","image":"i"}}]`
 
+// The API server calls a webhook whose name starts with one of these before ours, or after it.
+const earlier, later = "a-", "zzz-"
+
 // addWebhook has a webhook apply a JSON patch to each new pod in the namespace.
-func addWebhook(t *testing.T, namespace, patch string) {
+func addWebhook(t *testing.T, order, namespace, patch string) {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
@@ -40,7 +43,7 @@ func addWebhook(t *testing.T, namespace, patch string) {
 	t.Cleanup(server.Close)
 	webhooks := shared.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
 	_, err := webhooks.Create(t.Context(), &registrationv1.MutatingWebhookConfiguration{
-		ObjectMeta: metav1.ObjectMeta{Name: namespace},
+		ObjectMeta: metav1.ObjectMeta{Name: order + namespace},
 		Webhooks: []registrationv1.MutatingWebhook{{
 			Name: "sidecar.example.com", AdmissionReviewVersions: []string{"v1"}, SideEffects: new(registrationv1.SideEffectClassNone),
 			ClientConfig:      registrationv1.WebhookClientConfig{URL: &server.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})},
@@ -52,21 +55,18 @@ func addWebhook(t *testing.T, namespace, patch string) {
 		}},
 	}, metav1.CreateOptions{})
 	testenv.Must(t, err)
-	t.Cleanup(func() { testenv.Must(t, webhooks.Delete(context.Background(), namespace, metav1.DeleteOptions{})) })
+	t.Cleanup(func() {
+		testenv.Must(t, webhooks.Delete(context.Background(), order+namespace, metav1.DeleteOptions{}))
+	})
 }
 
-// The policy skips its second run where nothing is missing. A copy of an admitted pod lacks nothing in the first.
+// Our webhook is called again after a later one has changed the pod.
 func TestInjectedSidecarGetsTheVariables(t *testing.T) {
-	needMutatingPolicies(t)
 	u, namespace := tenant(t)
 	fresh := testenv.Pod(namespace, "p", "rtp: udp,count=2")
 	admitted, err := u.try(t, fresh)
 	testenv.Must(t, err)
-	if admitted.Status.Reason != "" || admitted.Status.Phase != v1.PodPending {
-		t.Errorf("the policy's mark stays in the status: %+v", admitted.Status)
-	}
-
-	addWebhook(t, namespace, addSidecar)
+	addWebhook(t, later, namespace, addSidecar)
 	for _, pod := range []*v1.Pod{fresh, changed(fresh.DeepCopy(), func(s *v1.PodSpec) { *s = admitted.Spec })} {
 		var got *v1.Pod
 		testenv.Eventually(t, func() (err error) {
@@ -83,9 +83,8 @@ func TestInjectedSidecarGetsTheVariables(t *testing.T) {
 
 // Of two entries with one name, a container gets the last.
 func TestWebhookCannotUndoEnv(t *testing.T) {
-	needMutatingPolicies(t)
 	u, namespace := tenant(t)
-	addWebhook(t, namespace, `[{"op":"add","path":"/spec/containers/0/env/-","value":{"name":"PORT","value":"1"}},{"op":"add","path":"/spec/hostname","value":"seen"}]`)
+	addWebhook(t, later, namespace, `[{"op":"add","path":"/spec/containers/0/env/-","value":{"name":"PORT","value":"1"}},{"op":"add","path":"/spec/hostname","value":"seen"}]`)
 	var got *v1.Pod
 	testenv.Eventually(t, func() (err error) {
 		if got, err = u.try(t, testenv.Pod(namespace, "p", "game: udp,env=PORT")); err == nil && got.Spec.Hostname == "" {
@@ -98,18 +97,17 @@ func TestWebhookCannotUndoEnv(t *testing.T) {
 	}
 }
 
-// The API server does not run a policy again that did not match the pod at first.
+// The API server does not call a webhook again that did not match the pod at first.
 func TestWebhookThatAddsARequest(t *testing.T) {
-	needMutatingPolicies(t)
-	const request = `{"op":"add","path":"/metadata/annotations","value":{"request.hostports.dev/game":"udp"}}`
-	const variable = `{"op":"add","path":"/spec/containers/0/env","value":[{"name":"P","valueFrom":{"fieldRef":{"fieldPath":"metadata.annotations['port.hostports.dev/game']"}}}]}`
-	for patch, want := range map[string]string{"[" + request + "]": "a webhook added the host port request", "[" + request + "," + variable + "]": ""} {
-		u, namespace := tenant(t)
-		addWebhook(t, namespace, patch)
+	const request = `[{"op":"add","path":"/metadata/annotations","value":{"request.hostports.dev/game":"udp"}}]`
+	u, _ := tenant(t)
+	for order, want := range map[string]string{earlier: "", later: "also those that a webhook adds"} {
+		namespace := shared.Namespace(t, nil)
+		addWebhook(t, order, namespace, request)
 		testenv.Eventually(t, func() error {
-			got, err := u.try(t, testenv.Pod(namespace, "p"))
-			if err == nil && len(got.Annotations) == 0 {
-				return errors.New("the webhook is not in effect")
+			got, err := u.try(t, plainPod(namespace, "p"))
+			if err == nil && len(got.Spec.Containers[0].Env) == 0 {
+				return errors.New("the pod has no variables")
 			}
 			return refusal(err, want)
 		})

@@ -9,6 +9,7 @@ spec:
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status, pods/status], scope: "*"}
     - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [secrets], scope: "*"}
+    - {apiGroups: [admissionregistration.k8s.io], apiVersions: [v1], operations: [UPDATE], resources: [mutatingwebhookconfigurations], scope: "*"}
     - {apiGroups: [discovery.k8s.io], apiVersions: [v1], operations: [CREATE, UPDATE, DELETE], resources: [endpointslices], scope: "*"}
   matchConditions:
   - name: from-us-and-not-our-own-slice
@@ -20,6 +21,12 @@ spec:
   validations:
   - expression: request.kind.kind != 'EndpointSlice'
     message: the controller and the scheduler may write only their own EndpointSlices
+    reason: Forbidden
+  - expression: >-
+      request.kind.kind != 'MutatingWebhookConfiguration' ||
+      dyn(object).?webhooks.orValue([]).map(w, w.transformMap(key, value, key != 'clientConfig', value)) ==
+      dyn(oldObject).?webhooks.orValue([]).map(w, w.transformMap(key, value, key != 'clientConfig', value))
+    message: the controller may change only the clientConfig of its webhooks
     reason: Forbidden
   # A Secret of another type could be filled with a ServiceAccount's token.
   - expression: request.kind.kind != 'Secret' || request.name == 'hostport-controller-tls' && dyn(object).type == 'kubernetes.io/tls'

@@ -2,7 +2,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "hostports.metadata" (list . "hostport-controller") | nindent 2 }}
 ---
-# The policy controller.hostports.dev narrows the writes to slices, nodes, pods and Secrets.
+# The policy controller.hostports.dev narrows the writes to slices, nodes, pods, Secrets and webhooks.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

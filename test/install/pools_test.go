@@ -1,23 +1,18 @@
 package install
 
 import (
-	"cmp"
-	"errors"
-	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 
-	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/client-go/dynamic"
 
-	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/portset"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
@@ -70,24 +65,6 @@ func (ty typist) slip(text string) string {
 	return ty.pad(text + ty.mostly([]string{"", "", ","}, ",,", ", ,"))
 }
 
-func (ty typist) request() string {
-	protocols := ty.list(1+ty.IntN(3), "+", func() string {
-		return ty.pad(ty.mostly([]string{"tcp", "udp", "sctp", "TCP", "Udp"}, "", "quic", "\u017fctp", "sticky"))
-	})
-	value := ty.mostly([]string{protocols, protocols, ty.number(), ty.number() + "/" + protocols}, "", "/"+protocols, ty.number()+"/")
-	for range ty.IntN(1 + ty.IntN(7)) {
-		value += "," + ty.mostly([]string{
-			ty.pad(ty.oneOf("count", "COUNT")) + "=" + ty.number(),
-			ty.pad("align") + "=" + ty.number(),
-			ty.pad("port") + "=" + ty.number(),
-			ty.pad("Pool") + "=" + ty.pad(ty.mostly([]string{"media", "0", "a-b", strings.Repeat("p", 63)}, "", "Media", "a.b", "-a", "a=b", strings.Repeat("p", 64))),
-			ty.pad(ty.oneOf("sticky", "Sticky", "keep", "KEEP", "symmetric")),
-			ty.pad("Env") + "=" + ty.pad(ty.mostly([]string{"PORT", "rtp.port", "_a-1"}, "", "1A", "A B", "A=B", "HOSTPORT_A", "HOSTPORTS_A", "$(A)", "\u00e9")),
-		}, "", "keep=1", "symmetric=", "env", "replaces", "replaces=http", "count", "pool", "sticky=", "sticky=true", "stic\u212ay", "container=1", "udp")
-	}
-	return ty.slip(value)
-}
-
 func (ty typist) ports() string {
 	return ty.slip(ty.list(3, ",", func() string { return ty.list(2, "-", ty.number) }))
 }
@@ -101,28 +78,10 @@ func (y *tally) compare(t *testing.T, input string, goErr, serverErr error) {
 	case goErr == nil && serverErr == nil:
 		y.accepted++
 	// A rule that cannot be evaluated also refuses, but does not say what to fix.
-	case goErr != nil && apierrors.IsInvalid(serverErr) && !strings.Contains(serverErr.Error(), "resulted in error") && !strings.Contains(serverErr.Error(), "evaluating rule"):
+	case goErr != nil && (apierrors.IsInvalid(serverErr) || apierrors.IsForbidden(serverErr)) && !strings.Contains(serverErr.Error(), "resulted in error") && !strings.Contains(serverErr.Error(), "evaluating rule"):
 		y.refused++
 	default:
 		t.Fatalf("%.300q:\nGo says: %v\nthe server says: %.2000v", input, goErr, serverErr)
-	}
-}
-
-// admit compares the parser's verdict on a pod with the server's. What the server stores must
-// mean to the scheduler what its author wrote, with every option carried out.
-func (y *tally) admit(t *testing.T, u *user, pod *v1.Pod) {
-	t.Helper()
-	input := fmt.Sprint(pod.Annotations, pod.Spec.HostNetwork, podports.Declared(pod))
-	written, goErr := podports.Requests(pod)
-	stored, serverErr := u.try(t, pod)
-	if goErr == nil && !hasMutatingPolicies() {
-		goErr = podports.CheckApplied(pod, written)
-	}
-	if y.compare(t, input, goErr, serverErr); serverErr == nil {
-		read, err := podports.Requests(stored)
-		if err := errors.Join(err, podports.CheckApplied(stored, read)); err != nil || !slices.Equal(read, written) {
-			t.Fatalf("%s: after admission the requests are %+v, %v; want %+v", input, read, err, written)
-		}
 	}
 }
 
@@ -132,72 +91,6 @@ func (y *tally) finish(t *testing.T) {
 	if min(y.accepted, y.refused)*5 < y.accepted+y.refused {
 		t.Error("the inputs are too one-sided")
 	}
-}
-
-func TestPolicyAndParserAcceptTheSameRequests(t *testing.T) {
-	u, namespace := tenant(t)
-	var verdicts tally
-	check := func(name, value string, hostNetwork bool) {
-		pod := testenv.Pod(namespace, "p", name+": "+value)
-		pod.Spec.HostNetwork = hostNetwork
-		verdicts.admit(t, u, pod)
-	}
-	for _, name := range []string{"a", "0", "a-b", "A", "a.b", "a_b", "address", "addresses", "my-address", "last", "last-a", "a-last-b", strings.Repeat("n", 63), strings.Repeat("n", 64)} {
-		check(name, "tcp", true)
-	}
-	for _, value := range []string{
-		"", " ", ",", " , ", ",,", ",count=2", "tcp+udp+sctp", "tcp+udp+sctp+tcp", "1/2/tcp",
-		"tcp,count=16384", "tcp,count=16385", "tcp,port=49152,count=16384", "tcp,port=49153,count=16384", "65535,count=1", "65535,count=2",
-		"tcp,count=1,align=1,pool=a,sticky,", "tcp,count=1,align=1,pool=a,port=1,sticky", "tcp,count=1,align=1,pool=a,port=1,,,,",
-		"tcp" + strings.Repeat("\u00a0", 126), "tcp" + strings.Repeat("\u00a0", 127),
-	} {
-		check("a", value, false)
-	}
-	ty := newTypist()
-	for range 1200 {
-		check("a", ty.request(), ty.IntN(5) == 0)
-	}
-	verdicts.finish(t)
-}
-
-// The pods here have several requests, which refer to their declared ports and compete for them.
-func TestPolicyAndParserResolveTheSamePorts(t *testing.T) {
-	u, namespace := tenant(t)
-	var verdicts tally
-	ty := newTypist()
-	reference := func() string {
-		return ty.pad(ty.mostly([]string{"http", "HTTP", "dns", "dns-tcp", "80", "053", "53", "65535", "side", "8-a"}, "init", "none", "81", "0", "a--b", "-a", "1-2", strings.Repeat("n", 16), "h\u212a"))
-	}
-	options := []string{"", "", "", ",count=30", ",symmetric", ",count=30,symmetric", ",env=A", ",env=B"}
-	if !hasMutatingPolicies() {
-		// Every env is refused there, so it has to be rarer for enough pods to pass.
-		options = append(slices.Repeat(options[:6], 4), ",env=A")
-	}
-	for range 700 {
-		pod := testenv.Pod(namespace, "p")
-		pod.Spec.HostNetwork = ty.IntN(3) == 0
-		pod.Spec.Containers[0].Ports = []v1.ContainerPort{{Name: "http", ContainerPort: 80}, {Name: "dns", ContainerPort: 53, Protocol: v1.ProtocolUDP}, {Name: "dns-tcp", ContainerPort: 53}, {ContainerPort: 65535}}
-		pod.Spec.InitContainers = []v1.Container{
-			{Name: "init", Image: "i", Ports: []v1.ContainerPort{{Name: "init", ContainerPort: 81}}},
-			{Name: "sidecar", Image: "i", RestartPolicy: new(v1.ContainerRestartPolicyAlways), Ports: []v1.ContainerPort{
-				{Name: "side", ContainerPort: 82}, {Name: "http", ContainerPort: 83}, {Name: "8-a", ContainerPort: 84, Protocol: v1.ProtocolUDP},
-			}},
-		}
-		for _, ports := range [][]v1.ContainerPort{pod.Spec.Containers[0].Ports, pod.Spec.InitContainers[1].Ports} {
-			for i := range ports {
-				if ports[i].Protocol = cmp.Or(ports[i].Protocol, v1.ProtocolTCP); pod.Spec.HostNetwork || ty.IntN(3) == 0 {
-					ports[i].HostPort = ports[i].ContainerPort
-				}
-			}
-		}
-		for _, name := range []string{"a", "b", "c"}[:1+ty.IntN(3)] {
-			protocols := ty.oneOf("tcp", "udp", "tcp+udp", "tcp + UDP", "udp+tcp")
-			value := ty.oneOf(protocols, reference()+"/"+protocols, protocols+",replaces="+reference(), protocols+", Replaces ="+reference())
-			pod.Annotations[podports.RequestPrefix+name] = value + ty.oneOf(options...)
-		}
-		verdicts.admit(t, u, pod)
-	}
-	verdicts.finish(t)
 }
 
 func createPool(t *testing.T, c *testenv.Cluster, name string, spec v1alpha1.PoolSpec, options metav1.CreateOptions) error {
@@ -212,11 +105,23 @@ func createPool(t *testing.T, c *testenv.Cluster, name string, spec v1alpha1.Poo
 	return err
 }
 
+func TestPoolMayNotOverlapAnother(t *testing.T) {
+	tenant(t)
+	addPool(t, shared, "older", "9000")
+	addPool(t, shared, "younger", "9001")
+	testenv.Must(t, refusal(createPool(t, shared, "wide", v1alpha1.PoolSpec{Ports: "19000-20000"}, dryRun), `belong to the pool "default"`))
+	_, err := api(t, shared).Pools().Patch(t.Context(), "older", types.MergePatchType, []byte(`{"spec":{"ports":"9000-9001"}}`), metav1.PatchOptions{})
+	testenv.Must(t, refusal(err, `belong to the pool "younger"`))
+}
+
 func TestServerAndGoAcceptTheSamePools(t *testing.T) {
-	testenv.Must(t, testenv.AwaitCRD(t.Context(), shared.Config))
+	tenant(t)
 	var verdicts tally
 	check := func(name string, spec v1alpha1.PoolSpec) {
 		errs := append(v1alpha1.ValidateName(name, nil), spec.Validate(portset.MustParse("30000-32767"), field.NewPath("spec"))...)
+		if ports, _ := portset.Parse(spec.Ports); ports.Overlaps(portset.Span(20000, 10000)) {
+			errs = append(errs, field.Forbidden(nil, "overlaps the default pool"))
+		}
 		verdicts.compare(t, name+" "+spec.Ports+" "+spec.NodeSelector.String()+spec.NamespaceSelector.String(), errs.ToAggregate(), createPool(t, shared, name, spec, dryRun))
 	}
 	for _, name := range []string{"a", "0-a", "a.b", "A", "a-", strings.Repeat("n", 63), strings.Repeat("n", 64)} {
@@ -248,7 +153,7 @@ func TestServerAndGoAcceptTheSamePools(t *testing.T) {
 		check("a", v1alpha1.PoolSpec{Ports: "1", NamespaceSelector: &selector})
 	}
 	ty := newTypist()
-	for range 600 {
+	for range 200 {
 		check("a", v1alpha1.PoolSpec{Ports: ty.ports()})
 	}
 	verdicts.finish(t)

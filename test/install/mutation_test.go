@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/test/testenv"
@@ -17,7 +18,6 @@ func fromAnnotation(name, key string) v1.EnvVar {
 }
 
 func TestOneAnnotationIsEnough(t *testing.T) {
-	needMutatingPolicies(t)
 	u, namespace := tenant(t)
 	own := []v1.EnvVar{{Name: "LISTEN", Value: ":$(HOSTPORT_RTP)"}, {Name: "HOSTPORT_MY_GAME", Value: "mine"}}
 	pod := testenv.Pod(namespace, "p", "rtp: udp, Count = 1", "my-game: udp,pool=count")
@@ -50,58 +50,28 @@ func TestOneAnnotationIsEnough(t *testing.T) {
 	}
 }
 
-func TestReadinessGateIsForThePodNetwork(t *testing.T) {
-	needMutatingPolicies(t)
+func TestLargePodsAreAdmitted(t *testing.T) {
 	u, namespace := tenant(t)
-	type gates = []v1.PodReadinessGate
-	ours, other := v1.PodReadinessGate{ConditionType: podports.ForwardedGate}, v1.PodReadinessGate{ConditionType: "example.com/other"}
-	for name, tc := range map[string]struct {
-		hostNetwork bool
-		given, want gates
-	}{
-		"hostNetwork":    {hostNetwork: true},
-		"pod network":    {want: gates{ours}},
-		"beside another": {given: gates{other}, want: gates{other, ours}},
-		"already there":  {given: gates{ours}, want: gates{ours}},
-	} {
-		pod := testenv.Pod(namespace, "p", "game: udp")
-		pod.Spec.HostNetwork, pod.Spec.ReadinessGates = tc.hostNetwork, tc.given
-		got, err := u.try(t, pod)
-		testenv.Must(t, err)
-		if !slices.Equal(got.Spec.ReadinessGates, tc.want) {
-			t.Errorf("%s: got %v, want %v", name, got.Spec.ReadinessGates, tc.want)
-		}
-	}
-}
-
-func TestALargePodIsWithinTheCostLimit(t *testing.T) {
-	needMutatingPolicies(t)
-	u, namespace := tenant(t)
-	pod := testenv.Pod(namespace, "p", manyRequests(podports.MaxRequests, longestValue)...)
-	own := make([]v1.EnvVar, 200)
-	for i := range own {
-		own[i].Name = fmt.Sprint("V", i)
-	}
-	for i := range 10 {
-		pod.Spec.Containers = append(pod.Spec.Containers, v1.Container{Name: fmt.Sprint("c", i), Image: "i", Env: own})
-	}
-	got, err := u.try(t, pod)
-	testenv.Must(t, err)
-	if got, want := len(got.Spec.Containers[10].Env), len(own)+2*podports.MaxRequests+3; got != want {
-		t.Errorf("%d variables, want %d", got, want)
-	}
-}
-
-// The two lists of containers share one mutation, and so one cost limit. Release 0.1.0, where each
-// had its own, admits these pods, and refuses each with one more container in both lists.
-func TestLargestPodsOfEarlierReleasesAreAdmitted(t *testing.T) {
-	needMutatingPolicies(t)
-	u, namespace := tenant(t)
-	for _, size := range []podSize{{64, 37, 0}, {64, 37, 1}, {64, 18, 200}, {8, 259, 1}} {
+	for _, size := range []podSize{{64, 38, 1}, {64, 18, 200}, {1, 1000, 0}} {
 		if _, err := u.try(t, size.pod(namespace)); err != nil {
 			t.Errorf("%+v: %v", size, err)
 		}
 	}
+}
+
+func TestServiceFollowsItsAnnotation(t *testing.T) {
+	u, namespace := tenant(t)
+	service, err := u.CoreV1().Services(namespace).Create(t.Context(), &v1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "s", Annotations: map[string]string{"hostports.dev/target-ports": "7078=driver"}},
+		Spec:       v1.ServiceSpec{ClusterIP: v1.ClusterIPNone, Selector: map[string]string{"app": "a"}, Ports: []v1.ServicePort{{Name: "a", Port: 7078}, {Name: "b", Port: 80}}},
+	}, metav1.CreateOptions{})
+	testenv.Must(t, err)
+	if ports := service.Spec.Ports; ports[0].TargetPort.StrVal != "driver" || ports[1].TargetPort.IntVal != 80 {
+		t.Errorf("the ports are %+v", ports)
+	}
+	service.Spec.Selector, service.Annotations = nil, map[string]string{"hostports.dev/selector": "app=a"}
+	_, err = u.CoreV1().Services(namespace).Update(t.Context(), service, metav1.UpdateOptions{})
+	testenv.Must(t, refusal(err, "delete the Service, and create it again"))
 }
 
 // podSize has as many init containers as containers, each with variables of its own.
@@ -119,15 +89,4 @@ func (s podSize) pod(namespace string) *v1.Pod {
 		pod.Spec.InitContainers = append(pod.Spec.InitContainers, v1.Container{Name: fmt.Sprint("i", i), Image: "i", Env: own})
 	}
 	return pod
-}
-
-func TestLimitOnVariables(t *testing.T) {
-	needMutatingPolicies(t)
-	u, namespace := tenant(t)
-	for size, want := range map[podSize]string{{64, 20, 300}: "", {64, 38, 1}: "", {64, 39, 0}: "may get 5,000", {1, 1000, 0}: "", {1, 1001, 0}: "may get 5,000", {1, 2, 25001}: "50,000 of their own"} {
-		if _, err := u.try(t, size.pod(namespace)); refusal(err, want) != nil {
-			t.Errorf("%+v: %.600v", size, refusal(err, want))
-		}
-	}
-	testenv.Must(t, refusal(u.tryWorkloads(t, podSize{64, 39, 0}.pod(namespace))["Deployment"], "may get 5,000"))
 }

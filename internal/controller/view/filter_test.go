@@ -1,0 +1,41 @@
+package view
+
+import (
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+
+	"hostports.dev/scheduler/pkg/apis/v1alpha1"
+)
+
+func TestFilterDropsThePodsThatDoNotMatter(t *testing.T) {
+	var f Filter
+	claims := f.NewInformer(&cache.ListWatch{}, &v1alpha1.HostPortClaim{}, 0, nil).GetStore()
+	if err := claims.Add(&v1alpha1.HostPortClaim{ObjectMeta: metav1.ObjectMeta{Name: "claimed"}}); err != nil {
+		t.Fatal(err)
+	}
+	annotated := func(key string) v1.Pod {
+		return v1.Pod{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{key: "udp"}}}
+	}
+	for name, c := range map[string]struct {
+		pod     v1.Pod
+		matters bool
+	}{
+		"plain":    {annotated("note"), false},
+		"request":  {annotated("request.hostports.dev/a"), true},
+		"misspelt": {annotated("requests.hostport.dev/a"), true},
+		"static":   {v1.Pod{Spec: v1.PodSpec{Containers: []v1.Container{{Ports: []v1.ContainerPort{{HostPort: 80}}}}}}, true},
+		"agent":    {v1.Pod{Spec: v1.PodSpec{HostNetwork: true, ServiceAccountName: "hostport-agent"}}, true},
+		"claimed":  {v1.Pod{}, true},
+	} {
+		c.pod.Name = name
+		_, added := f.dropOthers(watch.Event{Type: watch.Added, Object: &c.pod})
+		changed, _ := f.dropOthers(watch.Event{Type: watch.Modified, Object: &c.pod})
+		if added != c.matters || (changed.Type == watch.Deleted) == c.matters {
+			t.Errorf("%s: added: %t, and a change becomes %s", name, added, changed.Type)
+		}
+	}
+}

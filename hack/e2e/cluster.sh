@@ -117,7 +117,8 @@ start kube-apiserver "$built/kube-apiserver" --etcd-servers=http://127.0.0.1:237
   --token-auth-file="$work/tokens.csv" --authorization-mode=Node,RBAC --enable-admission-plugins=NodeRestriction \
   --service-account-issuer=https://kubernetes.default.svc \
   --service-account-key-file="$work/accounts.key" --service-account-signing-key-file="$work/accounts.key" \
-  --service-cluster-ip-range=10.96.0.0/24,fd00:10:96::/112 --kubelet-preferred-address-types=InternalIP --allow-privileged
+  --service-cluster-ip-range=10.96.0.0/24,fd00:10:96::/112 --kubelet-preferred-address-types=InternalIP --allow-privileged \
+  --enable-aggregator-routing # no kube-proxy runs here, so it calls a webhook at the address of a pod
 await "the API server" get /readyz
 
 common=(--kubeconfig="$work/admin.kubeconfig" --leader-elect=false --secure-port=0)

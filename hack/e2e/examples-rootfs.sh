@@ -10,7 +10,7 @@ mkdir -p "$(dirname "$1")"
 # The packages are only unpacked, so nothing in them runs, and any architecture can be built.
 # shellcheck disable=SC2016  # mmdebstrap's shell expands it
 mmdebstrap --variant=extract --format=tar --architectures="$2" \
-  --include=coreutils,dash,socat,busybox,redis-server,coturn,sip-tester,prometheus-node-exporter \
+  --include=coreutils,dash,socat,busybox,redis-server,coturn,nginx,sip-tester,prometheus-node-exporter \
   --dpkgopt='path-exclude=/usr/share/locale/*' --dpkgopt='path-exclude=/usr/share/man/*' \
   --extract-hook='mkdir -p -m 1777 "$1/tmp"' bookworm "$1.part"
 mv "$1.part" "$1"

@@ -19,9 +19,6 @@ spec:
       annotations:
         request.hostports.dev/game: 7777/tcp+udp
     spec:
-      # From Kubernetes 1.36, the chart's policy would add these two.
-      schedulerName: hostport-scheduler
-      readinessGates: [{conditionType: hostports.dev/forwarded}]
       containers:
       - name: server
         image: localhost/hostport-e2e-server:latest

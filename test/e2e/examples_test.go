@@ -8,12 +8,10 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,15 +23,6 @@ import (
 	"hostports.dev/scheduler/test/e2e/echo"
 	"hostports.dev/scheduler/test/testenv"
 )
-
-func get(address string) (string, error) {
-	response, err := http.Get("http://" + address)
-	if err != nil {
-		return "", err
-	}
-	body, err := io.ReadAll(response.Body)
-	return string(body), errors.Join(err, response.Body.Close())
-}
 
 // echoes checks that a new client at this address gets back what it sends.
 func echoes(network, address string) error {
@@ -55,12 +44,19 @@ func echoes(network, address string) error {
 func TestRealHello(t *testing.T) {
 	ns := namespace(t)
 	apply(t, ns, "hello.yaml")
-	client, want, got := start(t, shell(ns, "client"))[0], sets.New[string](), sets.New[string]()
+	client, want := start(t, shell(ns, "client"))[0], sets.New[string]()
 	for _, pod := range awaitReady(t, ns, "app=hello", 3) {
 		want.Insert(fmt.Sprintf("hello from port %d\n", portOf(t, pod, "web")))
 	}
+	fetchEach(t, client, "http://hello", want)
+}
+
+// fetchEach has a pod fetch a URL until it has had all of these answers, and no other.
+func fetchEach(t *testing.T, client *v1.Pod, url string, want sets.Set[string]) {
+	t.Helper()
+	got := sets.New[string]()
 	testenv.Eventually(t, func() error {
-		out, err := output(t.Context(), "", inside(client, "busybox wget -qO- http://hello")...)
+		out, err := output(t.Context(), "", inside(client, "busybox wget -qO- "+url)...)
 		if err == nil && !got.Insert(out).Equal(want) {
 			return fmt.Errorf("the answers so far are %q, want %q", sets.List(got), sets.List(want))
 		}
@@ -128,60 +124,15 @@ func TestRealSmallExamples(t *testing.T) {
 	must(t, "", program("e2e/kubectl", ns, "wait", "job/train", "--for=condition=Complete", "--timeout=80s")...)
 }
 
-func TestRealRedisCluster(t *testing.T) {
-	const keys = 600
+func TestRealNginx(t *testing.T) {
 	ns := namespace(t)
-	apply(t, ns, "redis-cluster.yaml")
-	members := hostPorts(t, ns, 6, "service/redis")
-	must(t, "", outside(t, slices.Concat([]string{"redis-cli", "--cluster", "create", "--cluster-replicas", "1", "--cluster-yes"}, members)...)...)
-	cli := func(member, commands string) (string, error) {
-		host, port, _ := net.SplitHostPort(member)
-		return output(t.Context(), commands, outside(t, "redis-cli", "-c", "-h", host, "-p", port)...)
+	apply(t, ns, "nginx.yaml", "      hostNetwork: true", "      hostNetwork: true\n      nodeSelector: {kubernetes.io/hostname: "+workers[0].name+"}")
+	client, want := start(t, shell(ns, "client"))[0], sets.New[string]()
+	for _, pod := range awaitReady(t, ns, "app=nginx", 3) {
+		want.Insert(fmt.Sprintf("nginx on port %d\n", portOf(t, pod, "web")))
 	}
-	healthy := func() {
-		t.Helper()
-		for _, member := range members {
-			testenv.Eventually(t, func() error {
-				out, err := cli(member, "cluster info\ncluster nodes\n")
-				if err == nil && (!strings.Contains(out, "cluster_state:ok") || strings.Count(out, " connected") != 6 || strings.Contains(out, "fail ")) {
-					return fmt.Errorf("%s says:\n%s", member, out)
-				}
-				return err
-			})
-		}
-	}
-	healthy()
-	var set, read strings.Builder
-	for i := range keys {
-		fmt.Fprintf(&set, "set key%d value%[1]d\n", i)
-		fmt.Fprintf(&read, "get key%d\n", i)
-	}
-	out, err := cli(members[0], set.String())
-	testenv.Must(t, err)
-	redirected := sets.New(regexp.MustCompile(`[0-9.]+:[0-9]+`).FindAllString(out, -1)...)
-	if strings.Count(out, "OK") != keys || redirected.Len() != 3 || !sets.New(members...).IsSuperset(redirected) {
-		t.Fatalf("the client was sent to %v of %v, and says:\n%.500s", sets.List(redirected), members, out)
-	}
-	before := awaitReady(t, ns, "app=redis", 6)
-	if !slices.ContainsFunc(before, func(pod *v1.Pod) bool { return pod.Spec.NodeName != before[0].Spec.NodeName }) {
-		t.Error("all the members are on one node")
-	}
-
-	must(t, "", program("e2e/kubectl", ns, "rollout", "restart", "statefulset/redis")...)
-	for _, pod := range slices.Backward(before) {
-		awaitGone(t, pod)
-	}
-	if after := hostPorts(t, ns, 6, "service/redis"); !slices.Equal(after, members) {
-		t.Fatalf("the members were %v, and are now %v", members, after)
-	}
-	healthy()
-	out, err = cli(members[5], read.String())
-	if testenv.Must(t, err); len(regexp.MustCompile(`(?m)^value[0-9]+$`).FindAllString(out, -1)) != keys {
-		t.Errorf("keys were lost:\n%.500s", out)
-	}
-	if named := lookUp(t, "client", "tcp", "redis", ns, 6); !strings.HasPrefix(named[0], "redis-0.redis.") {
-		t.Errorf("the records are %v", named)
-	}
+	fetchEach(t, client, "http://nginx", want)
+	testenv.Must(t, isClosed(workers[0], 8080))
 }
 
 func TestRealCoturn(t *testing.T) {

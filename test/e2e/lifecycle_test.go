@@ -7,8 +7,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"hostports.dev/scheduler/test/testenv"
 )
 
 // restartNode reboots a node. It does not wait for the kubelet.
@@ -28,14 +26,6 @@ func controlPlane(t *testing.T) string {
 func kubectl(t *testing.T, args ...string) {
 	t.Helper()
 	onNode(t, controlPlane(t), nil, append([]string{"kubectl"}, args...)...)
-}
-
-// withoutChart uninstalls the suite's release until the test has ended.
-func withoutChart(t *testing.T) {
-	t.Helper()
-	testenv.Must(t, uninstall())
-	t.Cleanup(func() { testenv.Must(t, install()) })
-	awaitReady(t, testenv.ChartNamespace, "app.kubernetes.io/part-of=hostport-scheduler", 0)
 }
 
 // answers asks a pod that has the request "game", and listens on 7777 unless it is on the host network.

@@ -17,10 +17,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/clientcmd"
 
+	kubeclient "hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -33,8 +33,8 @@ var (
 	cluster *testenv.Cluster
 	// workers are the two nodes that the tests' pods run on.
 	workers []worker
-	// mutates says that the cluster is new enough for the chart's mutating policy.
-	mutates bool
+	// ours is a client for pools and claims.
+	ours *kubeclient.Client
 )
 
 type worker struct {
@@ -73,11 +73,9 @@ func connect() error {
 		return err
 	}
 	cluster = &testenv.Cluster{ControlPlane: &controlplane.ControlPlane{Config: config}, Client: client}
-	info, err := client.Discovery().ServerVersion()
-	if err != nil {
+	if ours, err = kubeclient.New(config); err != nil {
 		return err
 	}
-	mutates = version.MustParse(info.GitVersion).AtLeast(version.MajorMinor(1, 36))
 
 	nodes, err := client.CoreV1().Nodes().List(context.Background(), metav1.ListOptions{})
 	if err != nil {
@@ -111,7 +109,7 @@ func helm(args ...string) (string, error) {
 }
 
 func install() error {
-	return upgrade("--install", "--set=agent.enabled=true,probes.enabled=true,registry="+registry)
+	return upgrade("--install", "--set=agent.enabled=true,registry="+registry)
 }
 
 // upgrade changes the release and waits until its pods are ready.
@@ -120,9 +118,15 @@ func upgrade(flags ...string) error {
 	return err
 }
 
-// uninstall takes the steps in docs/upgrade.md, but leaves the Lease and the CRD.
 func uninstall() error {
-	cleanupErr := upgrade("--set=agent.cleanup=true")
 	_, err := helm("uninstall", "hostport-scheduler")
-	return errors.Join(cleanupErr, err)
+	return err
+}
+
+// withoutChart uninstalls the suite's release until the test has ended.
+func withoutChart(t *testing.T) {
+	t.Helper()
+	t.Cleanup(func() { testenv.Must(t, install()) })
+	testenv.Must(t, uninstall())
+	awaitReady(t, testenv.ChartNamespace, "app.kubernetes.io/part-of=hostport-scheduler", 0)
 }

@@ -3,14 +3,12 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -22,8 +20,7 @@ func TestDrainedNode(t *testing.T) {
 	ns, drained, other := namespace(t), workers[0], workers[1]
 	addPool(t, "e2e", "17000-17004")
 	template := func(name string) (*metav1.LabelSelector, v1.PodTemplateSpec) {
-		pod := server(ns, name, podNetwork, "7777", "game: 7777/tcp+udp,pool=e2e")
-		return &metav1.LabelSelector{MatchLabels: pod.Labels}, v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec}
+		return templateOf(server(ns, name, podNetwork, "7777", "game: 7777/tcp+udp,pool=e2e"))
 	}
 	daemons := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: "daemon"}}
 	daemons.Spec.Selector, daemons.Spec.Template = template("daemon")
@@ -54,10 +51,7 @@ func TestDrainedNode(t *testing.T) {
 		checks = append(checks, watchLoss(t, pod, portOf(t, pod, "game"), 7777))
 	}
 
-	t.Cleanup(func() {
-		_, err := cluster.Client.CoreV1().Nodes().Patch(context.Background(), drained.name, types.MergePatchType, []byte(`{"spec": {"unschedulable": null}}`), metav1.PatchOptions{})
-		testenv.Must(t, err)
-	})
+	cordon(t, drained)
 	kubectl(t, "drain", drained.name, "--ignore-daemonsets", "--delete-emptydir-data", "--timeout=3m")
 
 	// Each pod answers under its own name, so no two of them share a port.

@@ -5,7 +5,9 @@ package e2e
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -63,6 +65,16 @@ func reaches(pod *v1.Pod, hostPort, containerPort int) error {
 		}
 	}
 	return nil
+}
+
+// get returns the body at HOST:PORT/PATH.
+func get(address string) (string, error) {
+	response, err := (&http.Client{Timeout: echo.Timeout}).Get("http://" + address)
+	if err != nil {
+		return "", err
+	}
+	body, err := io.ReadAll(response.Body)
+	return string(body), errors.Join(err, response.Body.Close())
 }
 
 // isClosed fails unless the node itself refuses TCP on the port.

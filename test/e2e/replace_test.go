@@ -57,7 +57,7 @@ func TestReplacingTheDefaultScheduler(t *testing.T) {
 			return isReady(pods[0])
 		})
 	}
-	// These pods name the default scheduler, which leaves the mutating policy nothing to redirect.
+	// These pods name the default scheduler, which leaves admission nothing to redirect.
 	ordinary := func(pod *v1.Pod) *v1.Pod {
 		pod.Spec.SchedulerName = v1.DefaultSchedulerName
 		return on(pod, workers[0])

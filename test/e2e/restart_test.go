@@ -3,10 +3,16 @@
 package e2e
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -14,8 +20,9 @@ import (
 )
 
 const (
-	agents     = "app.kubernetes.io/name=hostport-agent"
-	schedulers = "app.kubernetes.io/name=hostport-scheduler"
+	agents      = "app.kubernetes.io/name=hostport-agent"
+	schedulers  = "app.kubernetes.io/name=hostport-scheduler"
+	controllers = "app.kubernetes.io/name=hostport-controller"
 )
 
 // restart replaces all of the chart's pods of one kind.
@@ -61,6 +68,32 @@ func TestSchedulerRestartKeepsPorts(t *testing.T) {
 	testenv.Must(t, reaches(after, portOf(t, after, "game"), 7777))
 	cluster.Pending(t, cluster.Create(t, replica("extra")), "e2e")
 	check()
+}
+
+func patchController(t *testing.T, patch string) {
+	t.Helper()
+	_, err := cluster.Client.AppsV1().Deployments(testenv.ChartNamespace).Patch(context.Background(), "hostport-controller", types.MergePatchType, []byte(patch), metav1.PatchOptions{})
+	testenv.Must(t, err)
+}
+
+func TestControllerRolloutRefusesNoPod(t *testing.T) {
+	pod, before := server(namespace(t), "game", hostNetwork, "$(HOSTPORT_GAME)", "game: udp"), list(t, testenv.ChartNamespace, controllers)
+	finish := repeat(t, 2*packetPace, func() error {
+		// A dry run is admitted like any other, and spares the nodes.
+		admitted, err := cluster.Client.CoreV1().Pods(pod.Namespace).Create(context.Background(), pod, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+		if err == nil && admitted.Spec.SchedulerName != testenv.SchedulerName {
+			return errors.New("a pod went past the webhook")
+		}
+		return err
+	})
+	patchController(t, fmt.Sprintf(`{"spec": {"template": {"metadata": {"annotations": {"kubectl.kubernetes.io/restartedAt": %q}}}}}`, time.Now().Format(time.RFC3339)))
+	for _, old := range before {
+		awaitGone(t, old)
+	}
+	awaitReady(t, testenv.ChartNamespace, controllers, len(before))
+	creates, err := finish()
+	testenv.Must(t, err)
+	t.Logf("%d creates, none refused", creates)
 }
 
 func TestDeletedTableIsRepaired(t *testing.T) {

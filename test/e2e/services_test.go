@@ -5,14 +5,12 @@ package e2e
 import (
 	"fmt"
 	"net"
-	"net/http"
 	"strconv"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -95,68 +93,8 @@ func TestServiceReachesEveryReplica(t *testing.T) {
 	}
 }
 
-func needMutatingPolicy(t *testing.T) {
-	t.Helper()
-	if !mutates {
-		t.Skip("the cluster has no mutating policies")
-	}
-}
-
-func httpProbe(port string) *v1.Probe {
-	return &v1.Probe{ProbeHandler: v1.ProbeHandler{HTTPGet: &v1.HTTPGetAction{Port: intstr.FromString(port), Path: "/$(POD_NAME) ;"}}, PeriodSeconds: 1, TimeoutSeconds: 3}
-}
-
-// The test server's image has nothing but the server.
-func TestProbes(t *testing.T) {
-	needMutatingPolicy(t)
-	ns := namespace(t)
-	probed := func(name string, onHost bool) *v1.Pod {
-		pod := server(ns, name, onHost, "", "web: tcp")
-		c := &pod.Spec.Containers[0]
-		c.Env = append(c.Env, v1.EnvVar{Name: "HTTP_PORT", Value: "$(HOSTPORT_WEB)"})
-		c.StartupProbe = &v1.Probe{ProbeHandler: v1.ProbeHandler{TCPSocket: &v1.TCPSocketAction{Port: intstr.FromString("web")}}, PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: 60}
-		c.LivenessProbe, c.ReadinessProbe = httpProbe("web"), httpProbe("web")
-		c.SecurityContext = &v1.SecurityContext{RunAsUser: new(int64(1234)), ReadOnlyRootFilesystem: new(true)}
-		return pod
-	}
-
-	// The Job's own container starts only once its sidecar has passed a startup probe.
-	job := probed("job", podNetwork)
-	job.Spec.InitContainers, job.Spec.RestartPolicy = job.Spec.Containers, v1.RestartPolicyNever
-	job.Spec.InitContainers[0].RestartPolicy = new(v1.ContainerRestartPolicyAlways)
-	job.Spec.Containers = []v1.Container{{Name: "work", Image: job.Spec.InitContainers[0].Image, ImagePullPolicy: v1.PullIfNotPresent,
-		Command: []string{"/hostports/probe", "http", "--port=web", "--timeout=10s"}, ReadinessProbe: httpProbe("web")}}
-	_, err := cluster.Client.BatchV1().Jobs(ns).Create(t.Context(), &batchv1.Job{ObjectMeta: metav1.ObjectMeta{Name: "job"}, Spec: batchv1.JobSpec{
-		BackoffLimit: new(int32(0)), Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: job.Annotations}, Spec: job.Spec},
-	}}, metav1.CreateOptions{})
-	testenv.Must(t, err)
-
-	pods := start(t, probed("on-host", hostNetwork), probed("on-pods", podNetwork))
-	for _, pod := range pods {
-		response, err := http.Get("http://" + nodeOf(pod).endpoints(portOf(t, pod, "web"))[0] + "/hang")
-		testenv.Must(t, err)
-		testenv.Must(t, response.Body.Close())
-	}
-	for _, pod := range pods {
-		cluster.Await(t, pod, func(pod *v1.Pod) error {
-			if pod.Status.ContainerStatuses[0].RestartCount == 0 {
-				return fmt.Errorf("pod %s has not been restarted", pod.Name)
-			}
-			return isReady(pod)
-		})
-	}
-	testenv.Eventually(t, func() error {
-		job, err := cluster.Client.BatchV1().Jobs(ns).Get(t.Context(), "job", metav1.GetOptions{})
-		if err == nil && job.Status.Succeeded == 0 {
-			return fmt.Errorf("the Job has %+v", job.Status)
-		}
-		return err
-	})
-}
-
 // Both Deployments roll at the same time, so that they meet the same machine.
 func TestRollingUpdateLosesNoMoreThanDeclaredPorts(t *testing.T) {
-	needMutatingPolicy(t)
 	const replicas = 3
 	ns := namespace(t)
 	declared, assigned := server(ns, "declared", podNetwork, "7777"), server(ns, "assigned", hostNetwork, "$(HOSTPORT_GAME)", "game: tcp+udp")
@@ -168,10 +106,9 @@ func TestRollingUpdateLosesNoMoreThanDeclaredPorts(t *testing.T) {
 	var finish [2]func() (int, error)
 	for i, pod := range []*v1.Pod{declared, assigned} {
 		pod.Spec.Containers[0].Lifecycle = &v1.Lifecycle{PreStop: &v1.LifecycleHandler{Sleep: &v1.SleepAction{Seconds: 4}}}
-		_, err := deployments.Create(t.Context(), &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Spec: appsv1.DeploymentSpec{
-			Replicas: new(int32(replicas)), Selector: &metav1.LabelSelector{MatchLabels: pod.Labels},
-			Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec},
-		}}, metav1.CreateOptions{})
+		deployment := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Spec: appsv1.DeploymentSpec{Replicas: new(int32(replicas))}}
+		deployment.Spec.Selector, deployment.Spec.Template = templateOf(pod)
+		_, err := deployments.Create(t.Context(), deployment, metav1.CreateOptions{})
 		testenv.Must(t, err)
 		endpoint := workers[0].endpoints(int(expose(t, ns, pod.Name).Spec.Ports[0].NodePort))[0]
 		reachEach(t, "tcp", endpoint, awaitReady(t, ns, "app="+pod.Name, replicas)...)

@@ -20,7 +20,7 @@ const replicasPerNode = 8
 
 func TestFleetOnHostNetwork(t *testing.T) {
 	for _, pod := range deploy(t, server(namespace(t), "game", hostNetwork, "$(HOSTPORT_GAME)", "game: tcp+udp"), replicasPerNode) {
-		// No probe can name an assigned port, so Ready may come before the process listens.
+		// The pod has no probe, so Ready may come before the process listens.
 		port := portOf(t, pod, "game")
 		testenv.Eventually(t, func() error { return reaches(pod, port, port) })
 		if len(pod.Spec.ReadinessGates) > 0 || pod.Status.ContainerStatuses[0].RestartCount > 0 {

@@ -100,13 +100,9 @@ func TestOlderClaimWins(t *testing.T) {
 
 	newer := misbind(t, ns, "newer", node, port)
 	awaitRefusal(t, newer, "Clash")
-	// The default scheduler cannot see assigned ports, and portmap does as it is told.
-	static := start(t, on(withStaticPort(server(ns, "static", podNetwork, "8080"), int32(port), 8080), node))[0]
 	testenv.Must(t, reaches(older, port, 8080))
 	check()
 
-	stop(t, static)
-	awaitGone(t, static)
 	stop(t, older)
 	testenv.Must(t, reaches(cluster.Await(t, newer, isReady), port, 8080))
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -18,6 +19,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/services"
+	"hostports.dev/scheduler/test/e2e/echo"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -48,30 +51,43 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		on(server(ns, "block", podNetwork, "7777-7786", "game: 7777/tcp+udp,count=10,pool=e2e"), workers[1]),
 		on(server(ns, "on-host", hostNetwork, "$(HOSTPORT_GAME)", "game: tcp+udp"), workers[0]),
 	)
+	kept := func(name string) *v1.Pod {
+		return server(ns, name, hostNetwork, "$(HOSTPORT_GAME)", "game: tcp+udp,keep")
+	}
+	away := start(t, kept("away"))[0]
+	pods = append(pods, start(t, kept("kept"))...)
+	claims := awaitClaims(t, ns, 2)
+	stop(t, away)
+	awaitGone(t, away)
+
 	var checks []func()
 	for _, pod := range pods {
 		testenv.Eventually(t, func() error { return answers(t, pod) })
 		checks = append(checks, watchLoss(t, pod, portOf(t, pod, "game"), listensOn(t, pod)))
 	}
-	finishChurn, service := churn(t, ns), expose(t, ns, "on-host")
+	checks = append(checks, watchService(t, expose(t, ns, "forwarded"), pods[0]), watchService(t, expose(t, ns, "kept"), pods[3]))
+	finishChurn := churn(t, ns)
 
 	for i, step := range []struct {
 		version string
 		args    []string
 	}{
-		{current, []string{"upgrade", "hostport-scheduler", testenv.ChartDir(), "--reuse-values"}},
+		{current, []string{"upgrade", "hostport-scheduler", testenv.ChartDir(), "--reset-then-reuse-values"}},
 		{released, []string{"rollback", "hostport-scheduler"}},
 		{current, []string{"upgrade", "hostport-scheduler", testenv.ChartDir(), "--set=agent.enabled=true"}},
-		{released, []string{"rollback", "hostport-scheduler"}},
 	} {
 		change(step.version, step.args...)
 		if step.version == current {
-			reachEach(t, "tcp", workers[0].endpoints(int(service.Spec.Ports[0].NodePort))[0], pods[2])
-		} else {
-			// This is the command in docs/upgrade.md.
-			kubectl(t, "delete", "endpointslices", "--all-namespaces", "--selector", "endpointslice.kubernetes.io/managed-by=controller.hostports.dev")
-			testenv.Eventually(t, func() error { return isClosed(workers[0], int(service.Spec.Ports[0].NodePort)) })
+			testenv.Eventually(t, func() error { return errors.Join(hasDefaultPool(t), slicesBelongToPods(t, ns)) })
 		}
+		if now := awaitClaims(t, ns, len(claims)); !maps.Equal(now, claims) {
+			t.Errorf("the claims were %v, and are now %v", claims, now)
+		}
+		back := start(t, kept("away"))[0]
+		testenv.Must(t, hasAddressOf(away, back))
+		stop(t, back)
+		awaitGone(t, back)
+
 		// The new leader reads the pool and the records that the other release left.
 		added := start(t, on(server(ns, fmt.Sprint("after-", i), podNetwork, "7777", "game: 7777/tcp+udp,pool=e2e"), workers[i%2]))[0]
 		pods = append(pods, added)
@@ -83,6 +99,68 @@ func TestUpgradeFromTheLastRelease(t *testing.T) {
 		check()
 	}
 	finishChurn()
+}
+
+// awaitClaims returns the UIDs of a namespace's claims by name, once there are so many.
+func awaitClaims(t *testing.T, namespace string, count int) (uids map[string]string) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		found, err := ours.Claims(namespace).List(t.Context(), metav1.ListOptions{})
+		testenv.Must(t, err)
+		uids = map[string]string{}
+		for _, claim := range found.Items {
+			uids[claim.Name] = string(claim.UID)
+		}
+		if len(uids) != count {
+			return fmt.Errorf("the claims are %v, want %d", uids, count)
+		}
+		return nil
+	})
+	return uids
+}
+
+func hasDefaultPool(t *testing.T) error {
+	pool, err := ours.Pools().Get(t.Context(), "default", metav1.GetOptions{})
+	if err == nil && pool.Spec.Ports != "20000-29999" {
+		return fmt.Errorf("the default pool has %s", pool.Spec.Ports)
+	}
+	return err
+}
+
+// slicesBelongToPods fails while a slice of the last release is left, which its Service owned.
+func slicesBelongToPods(t *testing.T, namespace string) error {
+	found, err := cluster.Client.DiscoveryV1().EndpointSlices(namespace).List(t.Context(), metav1.ListOptions{LabelSelector: services.OurSlices})
+	testenv.Must(t, err)
+	for _, slice := range found.Items {
+		if owners := slice.OwnerReferences; len(owners) != 1 || owners[0].Kind != "Pod" {
+			return fmt.Errorf("slice %s belongs to %v", slice.Name, owners)
+		}
+	}
+	return nil
+}
+
+// watchService is watchLoss for a Service's node ports, which lead to one pod.
+func watchService(t *testing.T, service *v1.Service, pod *v1.Pod) (check func()) {
+	t.Helper()
+	askAll := func() error {
+		for _, node := range workers {
+			for i, network := range networks {
+				endpoint := node.endpoints(int(service.Spec.Ports[i].NodePort))[0]
+				if answer, err := echo.Ask(network, endpoint); answer.Server != pod.Name {
+					return fmt.Errorf("Service %s, at %s %s: %+v, %w", service.Name, network, endpoint, answer, err)
+				}
+			}
+		}
+		return nil
+	}
+	testenv.Eventually(t, askAll)
+	finish := repeat(t, 2*packetPace, askAll)
+	return func() {
+		t.Helper()
+		rounds, err := finish()
+		testenv.Must(t, err)
+		t.Logf("%d questions to the Service %s, none lost", rounds*len(workers)*len(networks), service.Name)
+	}
 }
 
 func appVersion(t *testing.T, chart string) string {
@@ -116,7 +194,7 @@ func awaitVersion(t *testing.T, version string) {
 func churn(t *testing.T, namespace string) (finish func()) {
 	t.Helper()
 	const size, extra = 8, 2
-	api, created := cluster.Client.CoreV1().Pods(namespace), 0
+	api, created, refused := cluster.Client.CoreV1().Pods(namespace), 0, 0
 	holders := func(ctx context.Context) (byPort map[string]string, pods int, err error) {
 		found, err := api.List(ctx, metav1.ListOptions{LabelSelector: "app=churn"})
 		if err != nil {
@@ -146,7 +224,11 @@ func churn(t *testing.T, namespace string) (finish func()) {
 			// Its image is never there, so the node spends little on it, and it can be deleted at once.
 			pod.Name, pod.Spec.TerminationGracePeriodSeconds = fmt.Sprintf("churn-%05d", created), new(int64(0))
 			pod.Spec.Containers[0].Image, pod.Spec.Containers[0].ImagePullPolicy = "localhost/absent", v1.PullNever
-			if _, err := api.Create(ctx, pod, metav1.CreateOptions{}); err != nil {
+			// The webhook is registered before its first replica is ready. A workload's controller would try again, as this does.
+			if _, err := api.Create(ctx, pod, metav1.CreateOptions{}); strings.Contains(fmt.Sprint(err), "failed calling webhook") {
+				refused++
+				break
+			} else if err != nil {
 				return err
 			}
 		}
@@ -170,6 +252,6 @@ func churn(t *testing.T, namespace string) (finish func()) {
 			}
 			return nil
 		})
-		t.Logf("%d pods were bound under %d leaders, and no port was given twice", bound.Len(), leaders.Delete("").Len())
+		t.Logf("%d pods were bound under %d leaders, and no port was given twice; new pods were refused for %d seconds", bound.Len(), leaders.Delete("").Len(), refused)
 	}
 }

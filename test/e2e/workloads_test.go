@@ -13,9 +13,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
-	"k8s.io/client-go/dynamic"
 
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
@@ -79,24 +78,7 @@ func server(namespace, name string, onHost bool, ports string, requests ...strin
 			PeriodSeconds: 1, TimeoutSeconds: 5,
 		}
 	}
-	if !mutates && len(requests) > 0 {
-		spellOut(pod, requests)
-	}
 	return on(pod, workers...)
-}
-
-// spellOut writes what the mutating policy would add.
-func spellOut(pod *v1.Pod, requests []string) {
-	pod.Spec.SchedulerName = testenv.SchedulerName
-	if !pod.Spec.HostNetwork {
-		pod.Spec.ReadinessGates = []v1.PodReadinessGate{{ConditionType: podports.ForwardedGate}}
-	}
-	for _, request := range requests {
-		name, _, _ := strings.Cut(request, ":")
-		pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env,
-			fieldVariable("HOSTPORT_"+strings.ToUpper(name), "metadata.annotations['"+podports.PortPrefix+name+"']"),
-			fieldVariable("HOSTPORT_LAST_"+strings.ToUpper(name), "metadata.annotations['"+podports.LastPortPrefix+name+"']"))
-	}
 }
 
 func fieldVariable(name, path string) v1.EnvVar {
@@ -144,6 +126,11 @@ func deploy(t *testing.T, pod *v1.Pod, perNode int) []*v1.Pod {
 		testenv.Must(t, err)
 	}
 	return awaitReady(t, pod.Namespace, "app="+pod.Name, perNode*len(workers))
+}
+
+// templateOf returns what a workload needs to make copies of a pod.
+func templateOf(pod *v1.Pod) (*metav1.LabelSelector, v1.PodTemplateSpec) {
+	return &metav1.LabelSelector{MatchLabels: pod.Labels}, v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: pod.Annotations}, Spec: pod.Spec}
 }
 
 // awaitReady returns the selected pods once there are count, all ready.
@@ -210,12 +197,8 @@ func hasCondition(kind v1.PodConditionType, status v1.ConditionStatus, reason st
 // addPool creates a HostPortPool that is deleted with the test.
 func addPool(t *testing.T, name, ports string) {
 	t.Helper()
-	pools := dynamic.NewForConfigOrDie(cluster.Config).Resource(v1alpha1.SchemeGroupVersion.WithResource("hostportpools"))
-	pool := &unstructured.Unstructured{}
-	pool.SetGroupVersionKind(v1alpha1.SchemeGroupVersion.WithKind("HostPortPool"))
-	pool.SetName(name)
-	testenv.Must(t, unstructured.SetNestedField(pool.Object, ports, "spec", "ports"))
-	_, err := pools.Create(t.Context(), pool, metav1.CreateOptions{})
+	pools := ours.Pools()
+	_, err := pools.Create(t.Context(), &v1alpha1.HostPortPool{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.HostPortPoolSpec{Ports: ports}}, metav1.CreateOptions{})
 	testenv.Must(t, err)
 	t.Cleanup(func() { testenv.Must(t, pools.Delete(context.Background(), name, metav1.DeleteOptions{})) })
 }
@@ -225,6 +208,19 @@ func getNode(t *testing.T, name string) *v1.Node {
 	node, err := cluster.Client.CoreV1().Nodes().Get(t.Context(), name, metav1.GetOptions{})
 	testenv.Must(t, err)
 	return node
+}
+
+// cordon closes a node to new pods until uncordon is called, or the test ends.
+func cordon(t *testing.T, node worker) (uncordon func()) {
+	t.Helper()
+	set := func(value string) {
+		_, err := cluster.Client.CoreV1().Nodes().Patch(context.Background(), node.name, types.MergePatchType, []byte(`{"spec": {"unschedulable": `+value+`}}`), metav1.PatchOptions{})
+		testenv.Must(t, err)
+	}
+	set("true")
+	uncordon = func() { set("null") }
+	t.Cleanup(uncordon)
+	return uncordon
 }
 
 // onTable has the test server "find" or "delete" the agent's table on a node, and reports whether it could.

@@ -3,7 +3,7 @@
 // Command server is the workload of the end-to-end tests. It answers under
 // $POD_NAME on the ports in its arguments. With none, it serves as a pause container.
 // If $EXIT_PORT is set, it outlasts a signal until somebody connects to that port.
-// If $HTTP_PORT is set, it answers HTTP there, until a request for /hang makes it stop answering.
+// If $HTTP_PORT is set, it answers HTTP there: see routes.
 //
 // With the argument find-table or delete-table, it does that to the agent's nftables table and exits.
 package main
@@ -46,16 +46,7 @@ func main() {
 		}
 	}
 	if port := os.Getenv("HTTP_PORT"); port != "" {
-		var hung atomic.Bool
-		go func() {
-			log.Fatal(http.ListenAndServe(":"+port, http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-				if r.URL.Path == "/hang" {
-					hung.Store(true)
-				} else if hung.Load() {
-					<-r.Context().Done()
-				}
-			})))
-		}()
+		go func() { log.Fatal(http.ListenAndServe(":"+port, routes())) }()
 	}
 	log.Printf("listening on [%s]", ports)
 	<-stop
@@ -68,6 +59,30 @@ func main() {
 			log.Fatal(err)
 		}
 	}
+}
+
+// routes answers any other path with 200, until a request for /hang makes it stop answering those.
+func routes() http.Handler {
+	var hung atomic.Bool
+	mux := http.NewServeMux()
+	mux.HandleFunc("/hang", func(http.ResponseWriter, *http.Request) { hung.Store(true) })
+	mux.HandleFunc("/", func(_ http.ResponseWriter, r *http.Request) {
+		if hung.Load() {
+			<-r.Context().Done()
+		}
+	})
+	// The kubelet copies this file into the container's status.
+	mux.HandleFunc("/goodbye", func(http.ResponseWriter, *http.Request) {
+		if err := os.WriteFile("/dev/termination-log", []byte("goodbye"), 0o600); err != nil {
+			log.Print(err)
+		}
+	})
+	mux.Handle("/config/", http.StripPrefix("/config", http.FileServer(http.Dir("/config"))))
+	mux.HandleFunc("/mounts", func(w http.ResponseWriter, _ *http.Request) {
+		mounts, _ := os.ReadFile("/proc/self/mountinfo") // the client reports an empty answer
+		_, _ = w.Write(mounts)
+	})
+	return mux
 }
 
 func onTable(action string) error {

@@ -1,0 +1,238 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/test/e2e/echo"
+	"hostports.dev/scheduler/test/testenv"
+)
+
+// Forwarding is the only value that the other tests change.
+func TestDefaultValues(t *testing.T) {
+	t.Cleanup(func() { testenv.Must(t, upgrade("--set=agent.enabled=true")) })
+	testenv.Must(t, upgrade("--set=agent.enabled=false"))
+	t.Run("a Service never leads to the port's next holder", testControllerDown)
+	t.Run("a keep pod comes back through a drain", testKeepThroughDrain)
+	for name, test := range map[string]func(*testing.T){
+		"a static port stays off an assigned one": testStaticPortsStayApart,
+		"a deletion by force keeps the port":      testForceDeletion,
+		"a host process keeps its port":           testHostListener,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t)
+		})
+	}
+}
+
+// game returns a pod on the first worker's host network, with a port from a pool.
+func game(namespace, name, pool string) *v1.Pod {
+	return on(server(namespace, name, hostNetwork, "$(HOSTPORT_GAME)", "game: tcp+udp,pool="+pool), workers[0])
+}
+
+// awaitAnswer returns a pod from game once it answers on its port.
+func awaitAnswer(t *testing.T, pod *v1.Pod) *v1.Pod {
+	t.Helper()
+	pod = cluster.Await(t, pod, isReady)
+	port := portOf(t, pod, "game")
+	testenv.Eventually(t, func() error { return reaches(pod, port, port) })
+	return pod
+}
+
+// watchStrangers keeps asking a Service on each node, over new TCP connections and one UDP flow. The function
+// that it returns lets each ask some more, and fails the test if any pod but the Service's own has answered.
+func watchStrangers(t *testing.T, service *v1.Service, own *v1.Pod) (check func()) {
+	t.Helper()
+	const patience, more = 100 * time.Millisecond, 10
+	var checks []func()
+	watch := func(ask func() (echo.Answer, error)) {
+		reachEachBy(t, ask, []*v1.Pod{own})
+		var asked atomic.Int64
+		finish := repeat(t, packetPace, func() error {
+			defer asked.Add(1)
+			if answer, err := ask(); err == nil && answer.Server != own.Name {
+				return fmt.Errorf("the Service of pod %s was answered by %s", own.Name, answer.Server)
+			}
+			return nil
+		})
+		checks = append(checks, func() {
+			enough := asked.Load() + more
+			testenv.Eventually(t, func() error {
+				if asked.Load() < enough {
+					return errors.New("the client has stopped asking")
+				}
+				return nil
+			})
+			_, err := finish()
+			testenv.Must(t, err)
+		})
+	}
+	for _, node := range workers {
+		watch(func() (echo.Answer, error) {
+			conn, err := net.DialTimeout("tcp", node.endpoints(int(service.Spec.Ports[0].NodePort))[0], patience)
+			if err != nil {
+				return echo.Answer{}, err
+			}
+			defer func() { _ = conn.Close() }()
+			return echo.AskOn(conn, echo.Timeout)
+		})
+		flow, err := net.Dial("udp", node.endpoints(int(service.Spec.Ports[1].NodePort))[0])
+		testenv.Must(t, err)
+		t.Cleanup(func() { _ = flow.Close() })
+		watch(func() (echo.Answer, error) { return echo.AskOn(flow, patience) })
+	}
+	return func() {
+		for _, check := range checks {
+			check()
+		}
+	}
+}
+
+// Two pods of one namespace end while no controller runs, and another namespace's pods get their ports.
+func testControllerDown(t *testing.T) {
+	blue, red := namespace(t), namespace(t)
+	addPool(t, "small", "18000-18001")
+	finishing := game(blue, "finishing", "small")
+	finishing.Spec.RestartPolicy = v1.RestartPolicyNever
+	holders := start(t, game(blue, "deleted", "small"), finishing)
+	var successors []*v1.Pod
+	var checks []func()
+	for _, holder := range holders {
+		successors = append(successors, cluster.Pending(t, cluster.Create(t, game(red, "after-"+holder.Name, "small")), "small"))
+		checks = append(checks, watchStrangers(t, expose(t, blue, holder.Name), holder))
+	}
+
+	replicas := len(list(t, testenv.ChartNamespace, controllers))
+	defer func() {
+		patchController(t, fmt.Sprintf(`{"spec": {"replicas": %d}}`, replicas))
+		awaitReady(t, testenv.ChartNamespace, controllers, replicas)
+	}()
+	patchController(t, `{"spec": {"replicas": 0}}`)
+	awaitReady(t, testenv.ChartNamespace, controllers, 0)
+	if _, err := cluster.Client.CoreV1().Pods(red).Create(t.Context(), game(red, "new", "small"), metav1.CreateOptions{}); !strings.Contains(fmt.Sprint(err), "hostport-controller") {
+		t.Errorf("creating a pod with requests gave %v, want a refusal that names the controller", err)
+	}
+
+	stop(t, holders[0])
+	_, err := cluster.Client.CoreV1().Pods(blue).Patch(t.Context(), finishing.Name, types.MergePatchType, []byte(`{"spec": {"activeDeadlineSeconds": 1}}`), metav1.PatchOptions{})
+	testenv.Must(t, err)
+	for _, pod := range successors {
+		awaitAnswer(t, pod)
+	}
+	for _, check := range checks {
+		check()
+	}
+}
+
+// hasAddressOf fails unless a pod has the node and the port "game" of an earlier one.
+func hasAddressOf(before, pod *v1.Pod) error {
+	address := func(p *v1.Pod) string { return p.Spec.NodeName + ":" + p.Annotations[podports.PortPrefix+"game"] }
+	if address(pod) != address(before) {
+		return fmt.Errorf("pod %s was at %s, and is now at %s", pod.Name, address(before), address(pod))
+	}
+	return nil
+}
+
+func testKeepThroughDrain(t *testing.T) {
+	ns := namespace(t)
+	addPool(t, "single", "18100")
+	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: "db"}}
+	set.Spec.Selector, set.Spec.Template = templateOf(server(ns, "db", hostNetwork, "$(HOSTPORT_GAME)", "game: tcp+udp,keep,pool=single"))
+	_, err := cluster.Client.AppsV1().StatefulSets(ns).Create(t.Context(), set, metav1.CreateOptions{})
+	testenv.Must(t, err)
+	before := awaitReady(t, ns, "app=db", 1)[0]
+	rival := on(game(ns, "rival", "single"), nodeOf(before))
+	rival.Spec.Tolerations = []v1.Toleration{{Key: v1.TaintNodeUnschedulable, Operator: v1.TolerationOpExists}}
+	cluster.Pending(t, cluster.Create(t, rival), "single")
+
+	uncordon := cordon(t, nodeOf(before))
+	testenv.Must(t, cluster.Client.CoreV1().Pods(ns).EvictV1(t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: before.Name}}))
+	awaitGone(t, before)
+	cluster.Pending(t, before, "HostPortClaim")
+	cluster.Pending(t, rival, "HostPortClaim")
+	uncordon()
+	testenv.Must(t, hasAddressOf(before, awaitAnswer(t, before)))
+}
+
+func testStaticPortsStayApart(t *testing.T) {
+	ns, other := namespace(t), namespace(t)
+	holder := awaitAnswer(t, cluster.Create(t, game(ns, "holder", "default")))
+	port := portOf(t, holder, "game")
+	check := watchLoss(t, holder, port, port)
+	static := func(name string) *v1.Pod {
+		return withStaticPort(server(other, name, podNetwork, "8080"), int32(port), 8080)
+	}
+
+	pinned := static("pinned")
+	pinned.Spec.NodeName = holder.Spec.NodeName
+	testenv.Eventually(t, func() error {
+		if _, err := cluster.Client.CoreV1().Pods(other).Create(t.Context(), pinned, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); !strings.Contains(fmt.Sprint(err), "is assigned to another pod") {
+			return errors.Join(errors.New("a pod with nodeName is not refused for the port"), err)
+		}
+		return nil
+	})
+
+	daemons := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: "logship"}}
+	daemons.Spec.Selector, daemons.Spec.Template = templateOf(static("logship"))
+	daemons, err := cluster.Client.AppsV1().DaemonSets(other).Create(t.Context(), daemons, metav1.CreateOptions{})
+	testenv.Must(t, err)
+	if why := cluster.Event(t, daemons, "FailedCreate"); !strings.Contains(why, fmt.Sprint("host port ", port)) {
+		t.Errorf("the DaemonSet is told %q", why)
+	}
+	testenv.Must(t, reaches(awaitReady(t, other, "app=logship", 1)[0], port, 8080))
+
+	// Now neither node has the number free.
+	cluster.Pending(t, cluster.Create(t, static("unpinned")), strconv.Itoa(port))
+	check()
+}
+
+func testForceDeletion(t *testing.T) {
+	const grace = 10
+	ns := namespace(t)
+	addPool(t, "forced", "18200")
+	// This server ignores the signal, and listens until it is killed.
+	stubborn := game(ns, "stubborn", "forced")
+	stubborn.Spec.TerminationGracePeriodSeconds = new(int64(grace))
+	stubborn.Spec.Containers[0].Env = append(stubborn.Spec.Containers[0].Env, v1.EnvVar{Name: "EXIT_PORT", Value: "0"})
+	awaitAnswer(t, cluster.Create(t, stubborn))
+	next := cluster.Pending(t, cluster.Create(t, game(ns, "next", "forced")), "forced")
+
+	deleted := time.Now()
+	cluster.Delete(t, stubborn)
+	cluster.Bound(t, next)
+	if after := time.Since(deleted); after < grace*time.Second {
+		t.Errorf("the port was given again after %s", after)
+	}
+	if status := awaitAnswer(t, next).Status.ContainerStatuses[0]; status.RestartCount > 0 {
+		t.Errorf("the next holder could not listen at first: %+v", status)
+	}
+}
+
+func testHostListener(t *testing.T) {
+	ns, node := namespace(t), workers[0]
+	addPool(t, "tiny", "17000-17001")
+	daemon := start(t, on(server(ns, "daemon", hostNetwork, "17000"), node))[0]
+	testenv.Eventually(t, func() error { return listens(t, node, "17000-17001", "17000") })
+
+	awaitAnswer(t, cluster.Create(t, game(ns, "first", "tiny")))
+	second := cluster.Pending(t, cluster.Create(t, game(ns, "second", "tiny")), "tiny")
+	testenv.Must(t, reaches(daemon, 17000, 17000))
+	stop(t, daemon)
+	awaitAnswer(t, second)
+}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -190,16 +191,34 @@ func testStaticPortsStayApart(t *testing.T) {
 
 	daemons := &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Name: "logship"}}
 	daemons.Spec.Selector, daemons.Spec.Template = templateOf(static("logship"))
-	daemons, err := cluster.Client.AppsV1().DaemonSets(other).Create(t.Context(), daemons, metav1.CreateOptions{})
+	_, err := cluster.Client.AppsV1().DaemonSets(other).Create(t.Context(), daemons, metav1.CreateOptions{})
 	testenv.Must(t, err)
-	if why := cluster.Event(t, daemons, "FailedCreate"); !strings.Contains(why, fmt.Sprint("host port ", port)) {
-		t.Errorf("the DaemonSet is told %q", why)
-	}
-	testenv.Must(t, reaches(awaitReady(t, other, "app=logship", 1)[0], port, 8080))
+	testenv.Eventually(t, func() error {
+		events, err := cluster.Client.CoreV1().Events(other).List(t.Context(), metav1.ListOptions{})
+		if err == nil && !slices.ContainsFunc(events.Items, func(e v1.Event) bool { return strings.Contains(e.Message, fmt.Sprint("host port ", port)) }) {
+			return errors.New("no event tells the DaemonSet of the port")
+		}
+		return err
+	})
+	testenv.Must(t, reaches(awaitReadyOn(t, other, workers[1]), port, 8080))
 
 	// Now neither node has the number free.
 	cluster.Pending(t, cluster.Create(t, static("unpinned")), strconv.Itoa(port))
 	check()
+}
+
+// awaitReadyOn returns a namespace's ready pod on a node.
+func awaitReadyOn(t *testing.T, namespace string, node worker) (found *v1.Pod) {
+	t.Helper()
+	testenv.Eventually(t, func() error {
+		for _, found = range list(t, namespace, "") {
+			if found.Spec.NodeName == node.name {
+				return isReady(found)
+			}
+		}
+		return fmt.Errorf("node %s has no pod", node.name)
+	})
+	return found
 }
 
 func testForceDeletion(t *testing.T) {

@@ -198,7 +198,7 @@ func hasCondition(kind v1.PodConditionType, status v1.ConditionStatus, reason st
 func addPool(t *testing.T, name, ports string) {
 	t.Helper()
 	pools := ours.Pools()
-	_, err := pools.Create(t.Context(), &v1alpha1.HostPortPool{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.HostPortPoolSpec{Ports: ports}}, metav1.CreateOptions{})
+	_, err := pools.Create(t.Context(), &v1alpha1.HostPortPool{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.PoolSpec{Ports: ports}}, metav1.CreateOptions{})
 	testenv.Must(t, err)
 	t.Cleanup(func() { testenv.Must(t, pools.Delete(context.Background(), name, metav1.DeleteOptions{})) })
 }

@@ -152,7 +152,7 @@ func TestNodeFollowsPoolsAndPods(t *testing.T) {
 }
 
 func TestManyPoolsAreAdvertisedOnDemand(t *testing.T) {
-	if got := newRig(t, true, resources.ManyPools-1).look(); len(got) != 3*manyPools {
+	if got := newRig(t, true, resources.ManyPools-1).look(); len(got) != 3*resources.ManyPools {
 		t.Errorf("at the limit, the node has %d resources", len(got))
 	}
 	r := newRig(t, true, 500)

@@ -32,8 +32,8 @@ const (
 )
 
 const (
-	// controllers make pods from workloads, remove them with their owners, and publish declared ports.
-	controllers = "deployment,replicaset,statefulset,daemonset,job,cronjob,garbagecollector,namespace,endpointslice"
+	// controllers make pods from workloads, remove them with their owners, publish declared ports and bind volumes.
+	controllers = "deployment,replicaset,statefulset,daemonset,job,cronjob,garbagecollector,namespace,endpointslice,persistentvolume-binder,pvc-protection"
 	// patience bounds every wait, generously enough for a busy machine.
 	patience = 3 * time.Minute
 )
@@ -78,7 +78,7 @@ func (c *cluster) start(ctx context.Context) error {
 	if _, err := c.create(ctx, clusterManifest); err != nil {
 		return err
 	}
-	if err := standInForKubelets(ctx, c.client); err != nil {
+	if err := errors.Join(c.createVolumes(ctx), standInForKubelets(ctx, c.client)); err != nil {
 		return err
 	}
 	c.say("Starting the scheduler, the controller, and Kubernetes' controllers for workloads...")

@@ -9,6 +9,7 @@ import (
 
 	registrationv1 "k8s.io/api/admissionregistration/v1"
 	v1 "k8s.io/api/core/v1"
+	apiresource "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -46,6 +47,24 @@ func (c *cluster) create(ctx context.Context, manifest []byte, group ...string) 
 		}
 	}
 	return pods, nil
+}
+
+// createVolumes makes volumes for StatefulSets to claim. Nothing mounts them.
+func (c *cluster) createVolumes(ctx context.Context) error {
+	const volumes = 20
+	for i := range volumes {
+		if _, err := c.client.CoreV1().PersistentVolumes().Create(ctx, &v1.PersistentVolume{
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("volume-", i)},
+			Spec: v1.PersistentVolumeSpec{
+				Capacity:               v1.ResourceList{v1.ResourceStorage: apiresource.MustParse("1Ti")},
+				AccessModes:            []v1.PersistentVolumeAccessMode{v1.ReadWriteOnce},
+				PersistentVolumeSource: v1.PersistentVolumeSource{CSI: &v1.CSIPersistentVolumeSource{Driver: "sandbox.example.com", VolumeHandle: fmt.Sprint(i)}},
+			},
+		}, metav1.CreateOptions{}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // createExamples installs the chart's webhooks and admission policies, on which the examples rely, and then creates the examples in these files.

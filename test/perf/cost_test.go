@@ -47,7 +47,6 @@ func bystander(bench) *v1.Pod {
 func BenchmarkBystander(b *testing.B) {
 	const pods = 3000
 	p := newPair(b, 1, 200, 10)
-	p[1].awaitGuard(2000+199*10, "pool-199")
 	time.Sleep(10 * time.Second) // for the pools' status
 	p.create(100, bystander)
 	for repeat := range *repeats {
@@ -55,17 +54,24 @@ func BenchmarkBystander(b *testing.B) {
 	}
 }
 
-// awaitGuard returns once admission warns of a static port in the pool, so no policy is measured before it works.
-func (c bench) awaitGuard(port int32, pool string) {
-	pod := testenv.WithHostPort(testenv.Pod(namespace, "probe"), "", port, v1.ProtocolUDP)
-	pod.Spec.SchedulerName = v1.DefaultSchedulerName
-	testenv.Eventually(c.b, func() error {
-		result := c.Client.CoreV1().RESTClient().Post().Namespace(namespace).Resource("pods").Param("dryRun", metav1.DryRunAll).Body(pod).Do(c.b.Context())
-		if warnings := fmt.Sprint(result.Warnings()); !strings.Contains(warnings, pool) {
-			return fmt.Errorf("the warnings are %s, and the error %w", warnings, result.Error())
+// BenchmarkAnnotations creates pods with 16,000 annotations, with and without a request among them.
+func BenchmarkAnnotations(b *testing.B) {
+	const pods = 5
+	p := newPair(b, 1, 0, 0)
+	for repeat := range *repeats {
+		for name, requests := range map[string][]string{"request": {"game: udp"}, "none": nil} {
+			p.reportCPU(name, repeat, pods, func() {
+				p.create(pods, func(bench) *v1.Pod {
+					pod := testenv.Pod(namespace, "", requests...)
+					pod.Spec.SchedulerName, pod.Spec.SchedulingGates = v1.DefaultSchedulerName, []v1.PodSchedulingGate{{Name: "example.com/wait"}}
+					for i := range 16000 {
+						pod.Annotations[fmt.Sprint("k", i)] = ""
+					}
+					return pod
+				})
+			})
 		}
-		return nil
-	})
+	}
 }
 
 // onePortPerNode returns a pod of which each node can take one: for its static port, or for a pool of one port.
@@ -140,7 +146,7 @@ func BenchmarkFeatures(b *testing.B) {
 			p.reportCPU(name, repeat, pods, func() { bind(pods) })
 		}
 	}
-	p := newPair(b, 500, 0, 0, "--set=probes.enabled=true")
+	p := newPair(b, 500, 0, 0)
 	measure(p, "probe", "tcp", true)
 	measure(p, "options", "tcp,replaces=game,env=PORT", false)
 	measure(p, "keep", "tcp,keep", false)

@@ -14,7 +14,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -27,8 +26,6 @@ type pair [2]cluster
 type cluster struct {
 	bench
 	scheduler scheduler
-	// controller has our controller's process, on the installed cluster.
-	controller []*controlplane.Process
 }
 
 func newPair(b *testing.B, nodes, pools, portsEach int, helmFlags ...string) (p pair) {
@@ -36,9 +33,7 @@ func newPair(b *testing.B, nodes, pools, portsEach int, helmFlags ...string) (p 
 		c.addNodes(nodes, 1)
 		if c.installed {
 			c.addPools(pools, portsEach)
-			controller := c.RunInstalledController(b)
-			controller.AwaitMetrics(b, `working{loop="endpoints"} 1`, `queue_depth{loop="capacity"} 0`)
-			p[i].controller = append(p[i].controller, controller.Process)
+			c.controller.AwaitMetrics(b, `queue_depth{loop="capacity"} 0`)
 		}
 		p[i].bench, p[i].scheduler = c, c.runScheduler()
 	}
@@ -75,7 +70,11 @@ func (p pair) reportCPU(name string, repeat, pods int, work func()) {
 	b := p[0].b
 	var before [2][4]time.Duration
 	used := func(i int) [4]time.Duration {
-		return [...]time.Duration{cpu(b, p[i].APIServers[0].Process), cpu(b, p[i].EtcdMembers[0].Process), cpu(b, p[i].scheduler.Process), cpu(b, p[i].controller...)}
+		times := [4]time.Duration{cpu(b, p[i].APIServers[0].Process), cpu(b, p[i].EtcdMembers[0].Process), cpu(b, p[i].scheduler.Process)}
+		if p[i].installed {
+			times[3] = cpu(b, p[i].controller.Process)
+		}
+		return times
 	}
 	for i, c := range p {
 		if before[i] = used(i); *profiles != "" {

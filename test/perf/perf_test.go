@@ -24,6 +24,7 @@ import (
 	"k8s.io/component-base/metrics/testutil"
 
 	"hostports.dev/scheduler/internal/kube/client"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
@@ -41,6 +42,8 @@ type bench struct {
 	*testenv.Cluster
 	b         *testing.B
 	installed bool
+	// controller runs on an installed cluster.
+	controller testenv.Controller
 }
 
 // newStock returns a cluster without the chart.
@@ -59,6 +62,12 @@ func newInstalledWith(b *testing.B, flags ...string) bench {
 	c := newStock(b)
 	c.installed = true
 	c.Install(b, flags...)
+	c.controller = c.RunInstalledController(b)
+	c.controller.AwaitMetrics(b, `working{loop="endpoints"} 1`)
+	testenv.Eventually(b, func() error {
+		_, err := c.api().Pools().Get(b.Context(), podports.DefaultPool, metav1.GetOptions{})
+		return err
+	})
 	return c
 }
 
@@ -179,15 +188,15 @@ func (c bench) addPods(n int, pod func(i int) *v1.Pod) {
 	})
 }
 
-func (c bench) pools() *client.Pools {
-	pools, err := client.NewPools(c.Config)
+func (c bench) api() *client.Client {
+	api, err := client.New(c.Config)
 	testenv.Must(c.b, err)
-	return pools
+	return api
 }
 
-// addPools creates pool-0, pool-1 and so on, from port 2000 up. The built-in pool stays.
+// addPools creates pool-0, pool-1 and so on, from port 2000 up. The default pool stays.
 func (c bench) addPools(n, portsEach int) {
-	pools := c.pools()
+	pools := c.api().Pools()
 	c.each(n, func(ctx context.Context, i int) error {
 		first := 2000 + i*portsEach
 		_, err := pools.Create(ctx, &v1alpha1.HostPortPool{

@@ -102,7 +102,7 @@ func serve(c bench, pods int) *served {
 	c.addService("game")
 	s := &served{bench: c, processes: append(c.Processes(), c.RunControllerManager(c.b, "endpointslice", "--kube-api-qps=500", "--kube-api-burst=1000"))}
 	if c.installed {
-		s.processes = append(s.processes, c.RunInstalledController(c.b).Process)
+		s.processes = append(s.processes, c.controller.Process)
 	}
 	var err error
 	s.slices, err = c.Client.DiscoveryV1().EndpointSlices(namespace).Watch(c.b.Context(), metav1.ListOptions{ResourceVersion: c.awaitEndpoints(pods)})
@@ -169,6 +169,7 @@ func peakMiB(b *testing.B, process *controlplane.Process) float64 {
 func BenchmarkControllerMemory(b *testing.B) {
 	const nodes, pods, services = 5000, 150_000, 150
 	c := newInstalled(b)
+	c.controller.Shutdown()
 	c.addNodes(nodes, 1)
 	c.storePods(pods, func(i int) *v1.Pod {
 		if i < pods/10 {

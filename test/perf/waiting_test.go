@@ -60,7 +60,7 @@ func (c *cluster) retriesInVain(repeat int) float64 {
 		b.Fatalf("the scheduler counts only %v refusals", before)
 	}
 	c.Delete(b, other)
-	_, err := c.pools().Patch(ctx, "pool-1", types.MergePatchType, fmt.Appendf(nil, `{"spec":{"ports":"2001-%d"}}`, 2002+repeat), metav1.PatchOptions{})
+	_, err := c.api().Pools().Patch(ctx, "pool-1", types.MergePatchType, fmt.Appendf(nil, `{"spec":{"ports":"2001-%d"}}`, 2002+repeat), metav1.PatchOptions{})
 	testenv.Must(b, err)
 	label := fmt.Appendf(nil, `{"metadata":{"labels":{"unread":"%d"}}}`, repeat)
 	_, err = c.Client.CoreV1().Nodes().Patch(ctx, nodeName(0), types.MergePatchType, label, metav1.PatchOptions{})

@@ -162,7 +162,7 @@ func TestUp(t *testing.T) {
 		t.Errorf("sticky db-1 had port %q, and its replacement has %q", first.Annotations[key], second.Annotations[key])
 	}
 
-	// The other examples need the mutating policy, claims and the controller.
+	// The other examples need volumes, claims and the probe helper.
 	testenv.Eventually(t, func() error {
 		for service, want := range map[string]int{"hello": 3, "redis": 6, "node-exporter": 3} {
 			slices, err := client.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).List(t.Context(), metav1.ListOptions{

@@ -12,8 +12,7 @@ type comparison struct {
 	work               string
 	ours, theirs, unit string
 	// form compares the two in each repeat.
-	form   func(ours, theirs samples) string
-	target string
+	form func(ours, theirs samples) string
 	// label names the row in the chart, if it has one.
 	label string
 }
@@ -22,43 +21,45 @@ func speed(ours, theirs samples) string { return theirs.over(ours).spread("%.2f"
 func cost(ours, theirs samples) string  { return ours.over(theirs).spread("%.2f") + " times as much" }
 func delay(ours, theirs samples) string { return ours.minus(theirs).spread("%.1f") + " s later" }
 
-func installed(work, name string, form func(ours, theirs samples) string, target, label string) comparison {
-	return comparison{work, name + "/ours", name + "/stock", "s", form, target, label}
+func installed(work, name string, form func(ours, theirs samples) string, label string) comparison {
+	return comparison{work, name + "/ours", name + "/stock", "s", form, label}
 }
 
 var clusters = []comparison{
-	installed("CPU to create and bind a pod with one port, beside a stock pod with none", "Bind/port/all", speed, "0.75; aim for 0.9", "Create and bind, one port"),
-	installed("The API server's part of that", "Bind/port/apiserver", speed, "", ""),
-	installed("The scheduler's part", "Bind/port/scheduler", speed, "", ""),
-	installed("CPU to create and bind a pod without ports", "Bind/none/all", speed, "", "Create and bind, no ports"),
-	installed("CPU to preempt for a port, beside a static one", "Preemption/port/all", speed, "", "Preempt for a port"),
-	installed("API server CPU to create another scheduler's pod, at 200 pools", "Bystander/create/apiserver", cost, "1.2", "Create another scheduler's pod"),
-	installed("A pod's wait behind 2,000 that are retried for one freed port", "Waiting/freed", cost, "2", "Retry 2,000 waiting pods"),
-	installed("A new leader's first bind, with 2,000 pods waiting", "Waiting/takeover", delay, "10 s", ""),
-	installed("The same with 20,000 pods bound and none waiting", "Takeover", delay, "", ""),
+	installed("CPU to create and bind a pod with one port, beside a stock pod with none", "Bind/port/all", speed, "Create and bind, one port"),
+	installed("The API server's part of that", "Bind/port/apiserver", speed, ""),
+	installed("The scheduler's part", "Bind/port/scheduler", speed, ""),
+	installed("CPU to create and bind a pod without ports", "Bind/none/all", speed, "Create and bind, no ports"),
+	installed("CPU to preempt for a port, beside a static one", "Preemption/port/all", speed, "Preempt for a port"),
+	installed("API server CPU to create another scheduler's pod, at 200 pools", "Bystander/create/apiserver", cost, "Create another scheduler's pod"),
+	installed("The same for a pod with 16,000 annotations", "Annotations/none/apiserver", cost, ""),
+	installed("The same with a request among them", "Annotations/request/apiserver", cost, ""),
+	installed("A pod's wait behind 2,000 that are retried for one freed port", "Waiting/freed", cost, "Retry 2,000 waiting pods"),
+	installed("A new leader's first bind, with 2,000 pods waiting", "Waiting/takeover", delay, ""),
+	installed("The same with 20,000 pods bound and none waiting", "Takeover", delay, ""),
 }
 
 var features = []comparison{
-	installed("A probe that needs the helper", "Features/probe/all", speed, "", ""),
-	installed("The options replaces and env", "Features/options/all", speed, "", ""),
-	installed("The option keep, with the writing of its claim", "Features/keep/all", speed, "", ""),
-	installed("One port, with capacity.enabled", "Features/capacity/all", speed, "", ""),
-	installed("API server CPU to create another scheduler's pod, with capacity.enabled", "Features/bystander/apiserver", cost, "", ""),
+	installed("A probe that needs the helper", "Features/probe/all", speed, ""),
+	installed("The options replaces and env", "Features/options/all", speed, ""),
+	installed("The option keep, with the writing of its claim", "Features/keep/all", speed, ""),
+	installed("One port, with capacity.enabled", "Features/capacity/all", speed, ""),
+	installed("API server CPU to create another scheduler's pod, with capacity.enabled", "Features/bystander/apiserver", cost, ""),
 }
 
 var services = []comparison{
-	installed("From Ready to published at 100 pods, 99th percentile", "Service/pods=100/latency", cost, "2", ""),
-	installed("The same at 5,000 pods", "Service/pods=5000/latency", cost, "2", ""),
-	installed("CPU of the control plane for one such change at 100 pods", "Service/pods=100/cpu", cost, "", ""),
-	installed("The same at 5,000 pods", "Service/pods=5000/cpu", cost, "", ""),
+	installed("From Ready to published at 100 pods, 99th percentile", "Service/pods=100/latency", cost, ""),
+	installed("The same at 5,000 pods", "Service/pods=5000/latency", cost, ""),
+	installed("CPU of the control plane for one such change at 100 pods", "Service/pods=100/cpu", cost, ""),
+	installed("The same at 5,000 pods", "Service/pods=5000/cpu", cost, ""),
 }
 
 var filters = []comparison{
-	{"One static port", "Filter/one/static", "Filter/one/nodeports", perCall, speed, "3", "Filter, one static port"},
-	{"One dynamic port", "Filter/one/dynamic", "Filter/one/nodeports", perCall, speed, "3", "Filter, one dynamic port"},
-	{"A block of 100, beside 100 static ports", "Filter/hundred/block", "Filter/hundred/nodeports", perCall, speed, "20", ""},
-	{"A pool with a node selector", "FilterByNode/selector", "Filter/one/nodeports", perCall, speed, "1.5", "Filter, pool with a node selector"},
-	{"A node that narrows the pool", "FilterByNode/narrowed", "Filter/one/nodeports", perCall, speed, "1.5", "Filter, node narrows the pool"},
+	{"One static port", "Filter/one/static", "Filter/one/nodeports", perCall, speed, "Filter, one static port"},
+	{"One dynamic port", "Filter/one/dynamic", "Filter/one/nodeports", perCall, speed, "Filter, one dynamic port"},
+	{"A block of 100, beside 100 static ports", "Filter/hundred/block", "Filter/hundred/nodeports", perCall, speed, ""},
+	{"A pool with a node selector", "FilterByNode/selector", "Filter/one/nodeports", perCall, speed, "Filter, pool with a node selector"},
+	{"A node that narrows the pool", "FilterByNode/narrowed", "Filter/one/nodeports", perCall, speed, "Filter, node narrows the pool"},
 }
 
 // speed is how many times as fast ours is, in each repeat.
@@ -88,10 +89,10 @@ func tables(r results) string {
 		b.WriteString(strings.Repeat("|---", len(cells)) + "|\n")
 	}
 	compare := func(title, beside string, comparisons []comparison) {
-		head(title, "Ours", beside, "Compared", "Target")
+		head(title, "Ours", beside, "Compared")
 		for _, c := range comparisons {
 			ours, theirs := r.get(c.ours, c.unit), r.get(c.theirs, c.unit)
-			row(c.work, seconds(ours), seconds(theirs), c.form(ours, theirs), c.target)
+			row(c.work, seconds(ours), seconds(theirs), c.form(ours, theirs))
 		}
 	}
 
@@ -100,18 +101,18 @@ func tables(r results) string {
 	compare("CPU to create and bind a pod with", "Stock", features)
 	compare("One Service", "Stock, with declared ports", services)
 
-	head("Cost", "Measured", "Target")
-	row("Retries of 2,000 waiting pods after four changes that cannot help", r.get("Waiting/unhelpful/ours", "retries").spread("%.0f"), "0")
-	row("A pod's wait behind twenty hard packings on 500 nodes that are alike, in seconds", r.get("Packing/alike", "s").spread("%.2f"), "1")
-	row("The same on nodes that differ", r.get("Packing/different", "s").spread("%.2f"), "1")
-	row("The same behind twenty that plainly do not fit", r.get("Packing/plain", "s").spread("%.2f"), "")
-	row("An idle scheduler at 3,000 nodes and 200 pools, in millicores", r.get("Idle/ours", "millicores").spread("%.1f"), "20")
-	row("An idle stock scheduler at 3,000 nodes", r.get("Idle/stock", "millicores").spread("%.1f"), "")
-	row("Writes to a pod with a dynamic port, and events for it", fmt.Sprintf("%.2f and %.2f", r.get("Writes", "pod-writes").median(), r.get("Writes", "event-writes").median()), "1 and 1, as stock")
-	row("Our slices that are written when one of a Service's 5,000 pods changes", r.get("Service/pods=5000/writes/ours", "slices").spread("%.2f"), "1")
-	row("The controller's peak memory at 5,000 nodes and 150,000 pods, of which 15,000 are in Services with assigned ports, in MiB", r.get("ControllerMemory/peak", "MiB").spread("%.0f"), "150")
-	row("The plugin's memory at 5,000 nodes and 150,000 pods, in MiB", r.get("Memory/ports=1", "MiB").spread("%.1f"), "48")
-	row("The same with ten ports a pod", r.get("Memory/ports=10", "MiB").spread("%.1f"), "")
+	head("Cost", "Measured")
+	row("Retries of 2,000 waiting pods after four changes that cannot help", r.get("Waiting/unhelpful/ours", "retries").spread("%.0f"))
+	row("A pod's wait behind twenty hard packings on 500 nodes that are alike, in seconds", r.get("Packing/alike", "s").spread("%.2f"))
+	row("The same on nodes that differ", r.get("Packing/different", "s").spread("%.2f"))
+	row("The same behind twenty that plainly do not fit", r.get("Packing/plain", "s").spread("%.2f"))
+	row("An idle scheduler at 3,000 nodes and 200 pools, in millicores", r.get("Idle/ours", "millicores").spread("%.1f"))
+	row("An idle stock scheduler at 3,000 nodes", r.get("Idle/stock", "millicores").spread("%.1f"))
+	row("Writes to a pod with a dynamic port, and events for it", fmt.Sprintf("%.2f and %.2f", r.get("Writes", "pod-writes").median(), r.get("Writes", "event-writes").median()))
+	row("Our slices that are written when one of a Service's 5,000 pods changes", r.get("Service/pods=5000/writes/ours", "slices").spread("%.2f"))
+	row("The controller's peak memory at 5,000 nodes and 150,000 pods, of which 15,000 are in Services with assigned ports, in MiB", r.get("ControllerMemory/peak", "MiB").spread("%.0f"))
+	row("The plugin's memory at 5,000 nodes and 150,000 pods, in MiB", r.get("Memory/ports=1", "MiB").spread("%.1f"))
+	row("The same with ten ports a pod", r.get("Memory/ports=10", "MiB").spread("%.1f"))
 
 	compare("Filter, on one node", "NodePorts", filters)
 

@@ -37,7 +37,7 @@ endpoints:
 `
 	storedClaim = `
 metadata: {name: %s}
-spec: {node: n1, ttl: 1h0m0s, ports: [{name: db, pool: default, protocols: [TCP], port: %d, count: 1}]}
+spec: {node: n1, ttl: 1h0m0s, ports: [{name: db, pool: db, protocols: [TCP], port: %d, count: 1}]}
 status: {ports: db=%[2]d/TCP, awaySince: %s}
 `
 )
@@ -110,7 +110,9 @@ func TestOutages(t *testing.T) {
 
 	run("what 0.2.0 stored is taken over", func(w world, controller testenv.Controller, stopScheduler func()) {
 		standby, lead := w.depose(controller)
-		s, pod := w.service("s", selects+gamePort), w.start(w.pod("p", "game: udp,port=20001", "db: tcp,port=20010,keep"), "192.0.2.1")
+		w.addPool("db", "7000")
+		s, pod := w.service("s", selects+gamePort), w.start(w.pod("p", "game: udp,port=20001", "db: tcp,pool=db,keep"), "192.0.2.1")
+		w.patchPool("db", `{"spec":{"ports":"7000-7999"}}`)
 		stopScheduler() // which would write the claim and delete the dead slice itself
 		var stored []*discoveryv1.EndpointSlice
 		for _, target := range []metav1.ObjectMeta{pod.ObjectMeta, {Name: "dead", UID: "dead"}} {
@@ -125,7 +127,7 @@ func TestOutages(t *testing.T) {
 		w.must(w.claims().DeleteCollection(w.Context(), metav1.DeleteOptions{}, metav1.ListOptions{}))
 		ago := func(d time.Duration) string { return time.Now().Add(-d).UTC().Format(time.RFC3339) }
 		recently := ago(time.Minute)
-		for _, text := range []string{fmt.Sprintf(storedClaim, "p", 20010, "null"), fmt.Sprintf(storedClaim, "away", 20011, recently), fmt.Sprintf(storedClaim, "expired", 20012, ago(2*time.Hour))} {
+		for _, text := range []string{fmt.Sprintf(storedClaim, "p", 7000, "null"), fmt.Sprintf(storedClaim, "away", 7011, recently), fmt.Sprintf(storedClaim, "expired", 7012, ago(2*time.Hour))} {
 			claim := &v1alpha1.HostPortClaim{}
 			w.must(yaml.UnmarshalStrict([]byte(text), claim))
 			_, err = api.Claims(w.namespace).Create(w.Context(), claim, metav1.CreateOptions{})
@@ -148,7 +150,7 @@ func TestOutages(t *testing.T) {
 		w.publishes("s", "p g 192.0.2.1 20001")
 		standby.AwaitMetrics(w, "endpoint_slices 1", `claims{state="away"} 1`, `claims{state="in_use"} 1`)
 		w.RunInstalledScheduler(w)
-		w.hasAddress(w.Create(w, w.pod("away", "db: tcp,keep")), "n1:20011")
+		w.hasAddress(w.Create(w, w.pod("away", "db: tcp,pool=db,keep")), "n1:7011")
 	})
 }
 

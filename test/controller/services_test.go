@@ -188,19 +188,22 @@ func TestServices(t *testing.T) {
 	w.run("a copied or forged record publishes nothing", func(w world) {
 		w.service("s", gamePort, "app=a")
 		original := w.start(w.pod("original", "game: udp,port=20001"), "192.0.2.1")
-		for _, name := range []string{"copy", "wrong-node", "unrequested", "last"} {
+		for i, name := range []string{"copy", "wrong-node", "unrequested", "last"} {
+			// Each has a number of its own, or the clash alone would keep it from being published.
+			port := fmt.Sprint(20002 + i)
+			copied := strings.Replace(original.Annotations[podports.RecordKey], ":20001", ":"+port, 1)
 			pod := w.pod(name, "game: udp")
-			pod.Annotations[podports.RecordKey], pod.Annotations[podports.PortPrefix+"game"] = original.Annotations[podports.RecordKey], "20001"
+			pod.Annotations[podports.RecordKey], pod.Annotations[podports.PortPrefix+"game"] = copied, port
 			pod = w.Create(w, on("none", pod)) // which keeps the scheduler from binding it
-			record := strings.Replace(original.Annotations[podports.RecordKey], string(original.UID), string(pod.UID), 1)
+			record := strings.Replace(copied, string(original.UID), string(pod.UID), 1)
 			record = map[string]string{
-				"copy": original.Annotations[podports.RecordKey], "wrong-node": strings.Replace(record, `"n1"`, `"n2"`, 1),
+				"copy": copied, "wrong-node": strings.Replace(record, `"n1"`, `"n2"`, 1),
 				"unrequested": strings.Replace(record, `"UDP"`, `"TCP","UDP"`, 1), "last": record,
 			}[name]
 			w.Report(w, w.bindWithRecord(pod, "n1", record), v1.ConditionTrue, "192.0.2.1")
 		}
 		// The last is a true record, which shows that the controller has seen the others.
-		w.publishes("s", "original g 203.0.113.1 20001", "last g 203.0.113.1 20001")
+		w.publishes("s", "original g 203.0.113.1 20001", "last g 203.0.113.1 20005")
 	})
 
 	w.run("a contested port is withdrawn until the other pod has gone", func(w world) {
@@ -306,7 +309,7 @@ func TestServices(t *testing.T) {
 			AddressType: discoveryv1.AddressTypeIPv4,
 		}, metav1.CreateOptions{})
 		w.must(err)
-		w.refused(w.as("hostport-controller").DiscoveryV1().EndpointSlices(w.namespace).Delete(w.Context(), foreign.Name, metav1.DeleteOptions{}), "only its own EndpointSlices")
+		w.refused(w.as("hostport-controller").DiscoveryV1().EndpointSlices(w.namespace).Delete(w.Context(), foreign.Name, metav1.DeleteOptions{}), "only their own EndpointSlices")
 		w.publishes("s", want...)
 
 		w.Log("Slices that somebody deletes or edits are restored.")
@@ -321,13 +324,13 @@ func TestServices(t *testing.T) {
 
 		w.Log("A standby takes over, scheduling goes on meanwhile, and only what has changed is written.")
 		before = append(w.slices(services.OurSlices), *foreign)
-		standby := w.RunInstalledController(w)
+		standby := w.StartInstalledController(w)
 		standby.AwaitMetrics(w, `working{loop="endpoints"} 0`)
-		_, err = standby.Get("/readyz")
-		w.must(err)
+		standby.AwaitReady(w)
+		next := w.Create(w, w.pod("next", "game: udp,port=20000"))
 		controller.Shutdown()
 		w.Delete(w, pods[0])
-		w.start(w.pod("next", "game: udp,port=20000"), "192.0.2.1")
+		w.Report(w, w.Bound(w, next), v1.ConditionTrue, "192.0.2.1")
 		w.publishes("s", append(want[1:], "next g 192.0.2.1 20000")...)
 		standby.AwaitMetrics(w, `working{loop="endpoints"} 1`, `queue_depth{loop="endpoints"} 0`, `sync_errors_total{loop="endpoints"} 0`)
 		after := w.slices("")

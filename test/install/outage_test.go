@@ -188,7 +188,9 @@ func awaitCertificate(t *testing.T, c *testenv.Cluster, old []byte, replicas ...
 }
 
 func TestWebhookThroughItsService(t *testing.T) {
-	c := testenv.New(t, server())
+	options := server()
+	options.APIServerFlags = []string{"--enable-aggregator-routing=false"} // which does not follow an ExternalName
+	c := testenv.New(t, options)
 	testenv.Must(t, helmInstall(c))
 	s, admin, pod := newService(t, c), as(c, "admin", "system:masters"), testenv.Pod(metav1.NamespaceDefault, "p", "game: udp")
 	admin.expect(t, pod, "failed calling webhook")

@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"k8s.io/client-go/gentype"
+	"k8s.io/client-go/rest"
 
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 	"hostports.dev/scheduler/test/testenv"
@@ -47,7 +48,7 @@ func newChurn(c *testenv.Cluster, h *history, scale int) *churn {
 	var servers []corev1.PodInterface
 	for _, server := range c.APIServers {
 		config := c.ConfigFor(server)
-		config.ContentType = runtime.ContentTypeProtobuf
+		config.ContentType, config.WarningHandler = runtime.ContentTypeProtobuf, rest.NoWarnings{}
 		config.Wrap(func(next http.RoundTripper) http.RoundTripper { return narrow{next, make(chan struct{}, 4*scale)} })
 		servers = append(servers, corev1.NewForConfigOrDie(config).Pods(namespace))
 	}

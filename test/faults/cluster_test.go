@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
 
 	"hostports.dev/scheduler/internal/kube/client"
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
@@ -64,7 +65,7 @@ var oneServer controlplane.Options
 
 func clientOf(c *testenv.Cluster, server *controlplane.Server) kubernetes.Interface {
 	config := c.ConfigFor(server)
-	config.ContentType = runtime.ContentTypeProtobuf
+	config.ContentType, config.WarningHandler = runtime.ContentTypeProtobuf, rest.NoWarnings{}
 	return kubernetes.NewForConfigOrDie(config)
 }
 

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	corev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -30,7 +31,6 @@ const (
 )
 
 func (r *rig) addNeighbours() {
-	runStockScheduler(r.t, r.cluster)
 	r.cluster.RunControllerManager(r.t, "garbagecollector", "--kube-api-qps=200")
 	service := &v1.Service{ObjectMeta: metav1.ObjectMeta{Name: served}, Spec: v1.ServiceSpec{Selector: map[string]string{"app": served}}}
 	for _, protocol := range []v1.Protocol{v1.ProtocolTCP, v1.ProtocolUDP, v1.ProtocolSCTP} {
@@ -40,7 +40,14 @@ func (r *rig) addNeighbours() {
 	testenv.Must(r.t, err)
 }
 
-func runStockScheduler(t testing.TB, c *testenv.Cluster) {
+// reviveStockScheduler starts it if it is not running. It exits when a new list shows another pod under an old name.
+func (r *rig) reviveStockScheduler() {
+	if r.stock == nil || r.stock.Exited() {
+		r.stock = runStockScheduler(r.t, r.cluster)
+	}
+}
+
+func runStockScheduler(t testing.TB, c *testenv.Cluster) *controlplane.Process {
 	program, err := testenv.Tool(".", "kube-scheduler")
 	testenv.Must(t, err)
 	file := filepath.Join(t.TempDir(), "config.yaml")
@@ -50,7 +57,7 @@ leaderElection: {leaderElect: false}
 clientConnection: {kubeconfig: %q}
 profiles: [{schedulerName: default-scheduler}, {schedulerName: %s}]
 `, c.Kubeconfig, stockName), 0o600))
-	testenv.Run(t, program, "--config="+file, "--secure-port=0")
+	return testenv.Run(t, program, "--config="+file, "--secure-port=0")
 }
 
 // reviveController starts a controller if none is running. One exits when it loses its lease.

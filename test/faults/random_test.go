@@ -16,6 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"hostports.dev/scheduler/internal/sandbox/controlplane"
 	"hostports.dev/scheduler/test/testenv"
 )
 
@@ -32,6 +33,7 @@ type rig struct {
 	history    *history
 	replicas   []*replica
 	controller testenv.Controller
+	stock      *controlplane.Process
 	injector   *injector
 	churn      *churn
 	random     *rand.Rand
@@ -196,6 +198,7 @@ func (r *rig) await(check func() error) {
 			replica.revive()
 		}
 		r.reviveController()
+		r.reviveStockScheduler()
 		if len(r.history.totals().violations) > 0 {
 			r.history.wantClean(r.t)
 		}

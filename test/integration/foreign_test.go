@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // foreign creates a pod with a static port for a scheduler that does not run.
@@ -51,6 +53,21 @@ func TestPortOfAnotherSchedulersBoundPodIsAssignedLastElsewhere(t *testing.T) {
 		e.gets(e.binds(onNode(e.pod("first-on-"+node, "p: tcp"), node)), 7004)
 	}
 	e.landsOn(cluster.Create(t, e.pod("last-resort", "p: tcp")), "n2")
+}
+
+func TestHandedOverPodPreemptsOnlyForAStaticPort(t *testing.T) {
+	e := start(t, "7000-7001")
+	handedOver := func(name string, port int32) *v1.Pod {
+		pod := e.urgent(e.static(name, port, v1.ProtocolTCP))
+		pod.Annotations[podports.HandedOverKey] = "true"
+		return pod
+	}
+	game := e.binds(e.pod("game", "p: tcp,port=7000"))
+	e.binds(e.static("static", 7001, v1.ProtocolTCP))
+	waiting := e.waits(handedOver("after-the-game", 7000), "Preemption is not helpful")
+	e.binds(handedOver("evicts", 7001))
+	cluster.Delete(t, cluster.Bound(t, game))
+	cluster.Bound(t, waiting)
 }
 
 // Admission cannot see a reservation, so it lets the other pod in.

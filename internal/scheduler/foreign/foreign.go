@@ -10,6 +10,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -67,6 +68,21 @@ func (p *Ports) portsOf(pod *v1.Pod) (ports []podports.Holding) {
 		ports = append(ports, podports.Holding{Ports: h.Ports, Protocols: h.Protocols}) // an assigned port is on every address
 	}
 	return ports
+}
+
+// MustYield reports whether admission has handed the pod to us, and one of the others has been assigned one of its
+// ports. It may not preempt then. Its own scheduler would not have, and any tenant with a priority could end another's pod.
+func MustYield(pod *v1.Pod, others []fwk.PodInfo) bool {
+	if pod.Annotations[podports.HandedOverKey] == "" {
+		return false
+	}
+	wanted := podports.Static(pod)
+	return slices.ContainsFunc(others, func(other fwk.PodInfo) bool {
+		held, _ := podports.Held(other.GetPod()) // a pod with a damaged record still holds ports
+		return slices.ContainsFunc(held, func(h podports.HeldPort) bool {
+			return h.Source != podports.FromHostPort && slices.ContainsFunc(wanted, h.Overlaps)
+		})
+	})
 }
 
 type counter struct {

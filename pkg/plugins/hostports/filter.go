@@ -8,6 +8,7 @@ import (
 
 	"hostports.dev/scheduler/internal/ports/allocator"
 	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/scheduler/foreign"
 	"hostports.dev/scheduler/internal/scheduler/portcache"
 )
 
@@ -35,6 +36,9 @@ func (pl *HostPorts) Filter(_ context.Context, state fwk.CycleState, pod *v1.Pod
 	}
 	if refusal.Reason == allocator.NoAddress {
 		pl.profile.RetryIfAddressesChanged(pod, info.Node())
+	}
+	if refusal.EvictionMayHelp() && foreign.MustYield(pod, info.GetPods()) {
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable).WithError(refusal)
 	}
 	return reject(refusal)
 }

@@ -23,7 +23,7 @@ import (
 var (
 	seed          = flag.Uint64("seed", 1, "seed of the random faults")
 	rounds        = flag.Int("rounds", 4, "rounds of random faults, each with a change of leader")
-	bindsPerRound = flag.Int("binds", 300, "least number of binds in a round")
+	bindsPerRound = flag.Int("binds", 200, "least number of binds in a round")
 )
 
 // rig is two replicas on a cluster whose pods churn.

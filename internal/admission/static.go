@@ -79,14 +79,19 @@ func (r Rules) describeInPool(exposed []podports.Holding) string {
 // may be what it waits for, as with a network plugin.
 func (m *mutation) avoid(inPool bool) (warnings []string, err error) {
 	nodes := slices.Sorted(maps.Keys(m.Taken))
-	if node := pinnedTo(m.pod); slices.Contains(nodes, node) {
+	spec := &m.pod.Spec
+	handOver := spec.NodeName == "" && spec.SchedulerName == v1.DefaultSchedulerName && m.SchedulerLeads && (inPool || len(nodes) > 0)
+	// A DaemonSet stops creating pods at the first refusal, also for the nodes where nothing clashes. So its pod waits instead.
+	owner := metav1.GetControllerOfNoCopy(m.pod)
+	mayWait := handOver && owner != nil && owner.Kind == "DaemonSet"
+	if node := pinnedTo(m.pod); slices.Contains(nodes, node) && !mayWait {
 		return nil, fmt.Errorf("host port %s is assigned to another pod on node %s, which is the only node that this pod may run on: "+
 			"choose a port outside the pools, or have the node's annotation hostports.dev/reserved list it and the other pod replaced", m.Taken[node], node)
 	}
-	switch spec := &m.pod.Spec; {
+	switch {
 	case spec.NodeName != "":
 		return nil, nil
-	case spec.SchedulerName == v1.DefaultSchedulerName && m.SchedulerLeads && (inPool || len(nodes) > 0):
+	case handOver:
 		m.useOurScheduler()
 		metav1.SetMetaDataAnnotation(&m.pod.ObjectMeta, podports.HandedOverKey, "true")
 	case len(nodes) > 0:

@@ -2,9 +2,11 @@ package admission_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/internal/admission"
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -63,12 +65,13 @@ func TestAvoid(t *testing.T) {
 	}
 	const other, zone, handedOver, elsewhere = "schedulerName: other, ", "matchExpressions: [{key: zone, operator: Exists}]", "schedulerName: " + ours + ", ", "on 2 node(s), so this pod cannot run there"
 	notThere := "matchFields: [" + field("NotIn", "a") + "," + field("NotIn", "b") + "]"
-	taken := takenOn("b", "a")
+	taken, pinned := takenOn("b", "a"), required("{matchFields: ["+field("In", "b")+"]}")
 	for name, c := range map[string]struct {
 		before, after string
 		port          int
 		taken         option
 		leaderless    bool
+		owner         string
 		warning, err  string
 	}{
 		"outside the pools":            {port: 80},
@@ -85,7 +88,10 @@ func TestAvoid(t *testing.T) {
 		},
 		"nodeName, free there":    {port: 20000, taken: taken, before: "nodeName: c, ", after: "nodeName: c, "},
 		"nodeName, taken there":   {port: 20000, taken: taken, before: "nodeName: a, ", err: "host port 20000/TCP is assigned to another pod on node a"},
-		"a DaemonSet's pod":       {port: 20000, taken: taken, before: required("{matchFields: [" + field("In", "b") + "]}"), err: "on node b, which is the only node"},
+		"pinned by affinity":      {port: 20000, taken: taken, owner: "Job", before: pinned, err: "on node b, which is the only node"},
+		"a DaemonSet's pod waits": {port: 20000, taken: taken, owner: "DaemonSet", before: pinned, after: handedOver + pinned, warning: elsewhere},
+		"one with no leader":      {port: 20000, taken: taken, owner: "DaemonSet", leaderless: true, before: pinned, err: "on node b"},
+		"one with nodeName":       {port: 20000, taken: taken, owner: "DaemonSet", before: "nodeName: a, ", err: "on node a"},
 		"a hostname selector":     {port: 20000, taken: taken, before: "nodeSelector: {kubernetes.io/hostname: a}, ", err: "on node a"},
 		"more terms than can fit": {port: 20000, taken: taken, before: other + required(repeat(10001, "{matchExpressions: [{key: k%d}]},")), err: "too many to exclude"},
 	} {
@@ -93,12 +99,15 @@ func TestAvoid(t *testing.T) {
 			r := rules(withPools(pool("default", "20000-29999")), c.taken)
 			r.SchedulerLeads = !c.leaderless
 			pod := newPod(t, "", c.before+static(c.port))
+			if c.owner != "" {
+				pod.OwnerReferences = []metav1.OwnerReference{{Kind: c.owner, Controller: new(true)}}
+			}
 			warnings, err := try(t, r, pod)
 			wantError(t, err, c.err)
 			wantWarning(t, warnings, c.warning)
 			if err == nil {
 				same[v1.PodSpec](t, "the spec", pod.Spec, newPod(t, "", c.after+static(c.port)).Spec)
-				same(t, "the mark", pod.Annotations[podports.HandedOverKey] != "", c.after == handedOver)
+				same(t, "the mark", pod.Annotations[podports.HandedOverKey] != "", strings.HasPrefix(c.after, handedOver))
 			}
 		})
 	}

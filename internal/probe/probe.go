@@ -30,7 +30,7 @@ const usage = `usage: probe tcp  --port=NAME [--host=HOST] [--timeout=1s]
        probe hook --port=NAME [--host=HOST] [--scheme=HTTPS] [--path=PATH] [--header=NAME:VALUE]...
        probe install DIRECTORY
        probe render [--expand=VOLUME]... [--replace=REQUEST:OLD:COUNT:VOLUME/PATH]... [--secret=VOLUME]...
-The first four also take --offset=N for a later port of a block, and --number=N for the port that a request is forwarded to.`
+The first four also take --offset=N for a later port of a block, and --number=N for the port that a request is forwarded to`
 
 // Process is what the program has around it.
 type Process struct {

@@ -106,8 +106,8 @@ func TestPools(t *testing.T) {
 	w.run("claimed ports are not free", func(w world) {
 		controller := w.RunInstalledController(w)
 		w.addPool("night", "19000-19003")
-		w.statefulSet("hog", 1, "p: tcp,count=4,pool=night,keep")
-		claim := w.leave(w.bind(w.pod("hog-0", "p: tcp,count=4,pool=night,keep")))
+		w.statefulSet("hog", 1, "db: tcp,count=4,pool=night,keep")
+		claim := w.leave(w.bind(w.pod("hog-0", "db: tcp,count=4,pool=night,keep")))
 		shop := w.elsewhere()
 		api := w.Pending(w, w.Create(w, shop.pod("api", "web: tcp,pool=night")), "HostPortClaim")
 		w.poolHas("night", "1 4 0 True")

@@ -3,8 +3,6 @@
 - {op: replace, path: /spec/containers/0/image, value: IMAGE}
 - {op: replace, path: /spec/containers/0/command/0, value: /scheduler}
 - {op: add, path: /spec/containers/0/command/-, value: --config=/etc/kubernetes/hostport-scheduler.yaml}
-# Before Kubernetes 1.37, add this too, with the cluster's version:
-# - {op: add, path: /spec/containers/0/command/-, value: --emulated-version=1.36}
 - op: add
   path: /spec/volumes/-
   value: {name: hostports, hostPath: {path: /etc/kubernetes/hostport-scheduler.yaml, type: File}}

@@ -44,7 +44,7 @@ func (h *handler) Handle(ctx context.Context, request review.Request) review.Res
 	resource := request.Resource.Resource
 	switch resource {
 	case "pods":
-		v, err = decodeAnd(ctx, request, h.admitPod)
+		v, err = decodeAnd(review.NewContextWithRequest(ctx, request), request, h.admitPod)
 	case "services":
 		v, err = decodeAnd(ctx, request, h.admitService)
 	case v1alpha1.HostPortPools.Resource:

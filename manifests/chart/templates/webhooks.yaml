@@ -24,6 +24,10 @@
 {{- $placedByUs := printf "object.spec.schedulerName == %s && !has(object.spec.nodeName)" (squote .Values.schedulerName) }}
 {{- $others = printf "!(%s) && %s || %s" $placedByUs (include "hostports.cel.hasHostPort" "object.spec") $others }}
 {{- end }}
+{{- if .Values.capacity.enabled }}
+{{- /* A pod may not count ports that it does not request. */}}
+{{- $others = printf "%s || (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c, c.?resources.?limits.orValue({}).exists(name, name.contains('.hostports.dev/')))" $others }}
+{{- end }}
 {{- $webhooks = append $webhooks (list "pods" "Ignore" $pods (printf "!(%s) && (%s) && %s" $hasRequests $others $notOurOwn)) }}
 
 {{- $template := "[request.kind.kind == 'CronJob' ? object.spec.jobTemplate.spec.template : object.spec.template]" }}

@@ -82,6 +82,10 @@ func servePage(w http.ResponseWriter, r *http.Request) {
 		list := &v1.NodeList{}
 		list.Items, list.ListMeta = page(r, manyNodes, generatedNode)
 		object = list
+	case "/apis/apps/v1/deployments":
+		w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+		_, _ = w.Write([]byte("{}")) // if this fails, so does the plugin
+		return
 	default:
 		http.NotFound(w, r)
 		return

@@ -652,7 +652,7 @@ metadata:
     app.kubernetes.io/part-of: hostport-scheduler
     app.kubernetes.io/version: "0.3.0"
 rules:
-- {apiGroups: [""], resources: [namespaces, nodes, pods, resourcequotas, services], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces, nodes, pods, services], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch, create, update, delete]}
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [get, list, watch, create]}
@@ -661,6 +661,7 @@ rules:
 - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [zz-hostport-controller], verbs: [list, watch, patch]}
 - {apiGroups: [hostports.dev], resources: [hostportclaims], verbs: [list, watch, create, update, delete]}
 - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
 # These outlast capacity.enabled and agent.enabled, because resources then have to be withdrawn, and gates closed.
 - {apiGroups: [""], resources: [nodes, nodes/status, pods/status], verbs: [patch]}
 

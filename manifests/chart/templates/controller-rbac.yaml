@@ -9,7 +9,7 @@ metadata:
   name: hostport-controller
   labels: {{- include "hostports.labels" . | nindent 4 }}
 rules:
-- {apiGroups: [""], resources: [namespaces, nodes, pods, resourcequotas, services], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [namespaces, nodes, pods, services], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create, patch]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch, create, update, delete]}
 - {apiGroups: [hostports.dev], resources: [hostportpools], verbs: [get, list, watch, create]}
@@ -19,6 +19,7 @@ rules:
 {{- if include "hostports.claims" . }}
 - {apiGroups: [hostports.dev], resources: [hostportclaims], verbs: [list, watch, create, update, delete]}
 - {apiGroups: [apps], resources: [statefulsets], verbs: [get]}
+- {apiGroups: [""], resources: [resourcequotas], verbs: [list]}
 {{- end }}
 # These outlast capacity.enabled and agent.enabled, because resources then have to be withdrawn, and gates closed.
 - {apiGroups: [""], resources: [nodes, nodes/status, pods/status], verbs: [patch]}

@@ -123,9 +123,10 @@ func (c *Checker) Put(revision int64, pod *v1.Pod) {
 	case !known:
 		h = c.bind(revision, key, pod)
 	}
-	if pod.Status.Phase == v1.PodSucceeded || pod.Status.Phase == v1.PodFailed {
+	switch pod.Status.Phase {
+	case v1.PodSucceeded, v1.PodFailed:
 		h.ports = nil
-	} else if pod.Status.Phase == v1.PodRunning {
+	case v1.PodRunning:
 		c.promise(key, h)
 	}
 }

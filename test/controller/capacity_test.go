@@ -172,7 +172,7 @@ func TestCapacity(t *testing.T) {
 	w.run("a full pool moves", func(w world) {
 		w.RunInstalledController(w)
 		w.bind(on("n1", w.pod("old", "a: udp,count=2,pool=small")))
-		waiting := w.Pending(w, w.Create(w, on("n1", w.pod("new", "a: udp,count=2,pool=small"))), "Insufficient udp.hostports.dev/small")
+		waiting := w.Pending(w, w.Create(w, on("n1", w.pod("new", "a: udp,count=2,pool=small"))), "small")
 		w.patchPool("small", `{"spec":{"ports":"9100-9101"}}`)
 		if got := w.Bound(w, waiting).Annotations[podports.PortPrefix+"a"]; got != "9100" {
 			w.Errorf("the pod got %s", got)

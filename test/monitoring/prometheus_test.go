@@ -38,7 +38,7 @@ func TestPrometheus(t *testing.T) {
 	node.Status.NodeInfo.BootID = "first"
 	r.AddNode(t, node)
 	namespace := r.Namespace(t, map[string]string{podports.AllowForwardingLabel: "true"})
-	agent, controller := r.startAgent(), r.RunInstalledController(t, "--listen-address="+controllerAddress)
+	agent := r.startAgent()
 
 	t.Log("No replica leads, because something else holds the lease.")
 	r.apply(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: hostport-scheduler, namespace: kube-system}, spec: {holderIdentity: other, leaseDurationSeconds: 3600}}`)
@@ -99,7 +99,7 @@ func TestPrometheus(t *testing.T) {
 	awaitData(t, `ALERTS{alertname="HostPortPoolSummaryStale"}`)
 
 	t.Log("The controller stops.")
-	controller.Shutdown()
+	r.controller.Shutdown()
 	awaitData(t, `ALERTS{alertname="HostPortControllerDown"}`)
 	awaitData(t, `ALERTS{alertname="HostPortWebhookDown"}`)
 }

@@ -26,7 +26,6 @@ const (
 
 	// The network namespace is the test's own, so these ports are free.
 	prometheusAddress       = "127.0.0.1:9090"
-	controllerAddress       = "127.0.0.1:9782"
 	agentAddress            = "127.0.0.1:9781"
 	leaderPort, standbyPort = "10259", "10260"
 )
@@ -45,26 +44,28 @@ scrape_configs:
   - {targets: ["127.0.0.1:` + standbyPort + `"], labels: {instance: standby}}
 - job_name: kube-system/hostport-controller
   static_configs:
-  - {targets: ["` + controllerAddress + `"], labels: {instance: controller}}
+  - {targets: [%q], labels: {instance: controller}}
 - job_name: kube-system/hostport-agent
   static_configs:
   - {targets: ["` + agentAddress + `"], labels: {instance: agent, node: n1}}
 `
 
-// rig is a cluster with the chart's objects, and a Prometheus with the chart's alerts.
+// rig is a cluster with the chart's objects and controller, and a Prometheus with the chart's alerts.
 type rig struct {
 	*testenv.Cluster
-	t *testing.T
+	t          *testing.T
+	controller testenv.Controller
 }
 
 func newRig(t *testing.T) rig {
-	r := rig{testenv.New(t, controlplane.Options{}), t}
+	r := rig{Cluster: testenv.New(t, controlplane.Options{}), t: t}
 	r.Install(t, "--set=agent.enabled=true,policies.staticPorts.action=Deny,monitoring.readers[0].name=prometheus,monitoring.readers[0].namespace="+testenv.ChartNamespace)
 	_, err := r.Client.CoreV1().ServiceAccounts(testenv.ChartNamespace).Create(t.Context(), &v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Name: "prometheus"}}, metav1.CreateOptions{})
 	testenv.Must(t, err)
 
+	r.controller = r.RunInstalledController(t)
 	config := filepath.Join(t.TempDir(), "prometheus.yaml")
-	testenv.Must(t, os.WriteFile(config, fmt.Appendf(nil, prometheusConfig, alertsFile, r.Token(t, testenv.ChartNamespace, "prometheus")), 0o600))
+	testenv.Must(t, os.WriteFile(config, fmt.Appendf(nil, prometheusConfig, alertsFile, r.Token(t, testenv.ChartNamespace, "prometheus"), r.controller.Address), 0o600))
 	testenv.Run(t, testenv.Program(t, "prometheus"), "--config.file="+config, "--storage.tsdb.path="+t.TempDir(), "--web.listen-address="+prometheusAddress)
 	return r
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -69,9 +70,25 @@ func TestServiceFollowsItsAnnotation(t *testing.T) {
 	if ports := service.Spec.Ports; ports[0].TargetPort.StrVal != "driver" || ports[1].TargetPort.IntVal != 80 {
 		t.Errorf("the ports are %+v", ports)
 	}
-	service.Spec.Selector, service.Annotations = nil, map[string]string{"hostports.dev/selector": "app=a"}
-	_, err = u.CoreV1().Services(namespace).Update(t.Context(), service, metav1.UpdateOptions{})
-	testenv.Must(t, refusal(err, "delete the Service, and create it again"))
+	convert := func() {
+		t.Helper()
+		converted := service.DeepCopy()
+		converted.Spec.Selector, converted.Annotations = nil, map[string]string{"hostports.dev/selector": "app=a"}
+		_, err := u.CoreV1().Services(namespace).Update(t.Context(), converted, metav1.UpdateOptions{})
+		testenv.Must(t, refusal(err, "delete the Service, and create it again"))
+	}
+	convert()
+
+	t.Log("the same in two edits")
+	_, err = shared.Client.DiscoveryV1().EndpointSlices(namespace).Create(t.Context(), &discoveryv1.EndpointSlice{
+		ObjectMeta:  metav1.ObjectMeta{Name: "s-1", Labels: map[string]string{discoveryv1.LabelServiceName: "s", discoveryv1.LabelManagedBy: "endpointslice-controller.k8s.io"}},
+		AddressType: discoveryv1.AddressTypeIPv4,
+	}, metav1.CreateOptions{})
+	testenv.Must(t, err)
+	service.Spec.Selector = nil
+	service, err = u.CoreV1().Services(namespace).Update(t.Context(), service, metav1.UpdateOptions{})
+	testenv.Must(t, err)
+	convert()
 }
 
 // podSize has as many init containers as containers, each with variables of its own.

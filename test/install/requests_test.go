@@ -3,7 +3,6 @@ package install
 import (
 	"fmt"
 	"maps"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -84,8 +83,8 @@ func TestCreate(t *testing.T) {
 // crowded returns more annotations than the match conditions look at one by one. Some values look like our keys.
 func crowded() map[string]string {
 	annotations := map[string]string{"a": `{"request.hostports.dev/game": "udp", "hostports.dev/assigned": ""}`, "b": "port.hostports.dev/game", "c": ", "}
-	for i := range int64(2000) {
-		annotations["k"+strconv.FormatInt(i, 36)] = ""
+	for i := range 16000 {
+		annotations[fmt.Sprintf("key-%05d", i)] = "value"
 	}
 	return annotations
 }

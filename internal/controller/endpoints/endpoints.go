@@ -29,7 +29,7 @@ func memberOf(slice *discoveryv1.EndpointSlice) member {
 	return member{slice.Namespace, slice.Labels[discoveryv1.LabelServiceName], services.Target(slice).Name}
 }
 
-// Add registers the loop endpoints, which writes the slices, and the loop services, which reports mistakes.
+// Add registers the loop selection, which finds the pods of Services; endpoints, which writes their slices; and services, which reports mistakes.
 func Add(env loop.Env) error {
 	for _, index := range indexes {
 		if err := env.Manager.GetFieldIndexer().IndexField(context.Background(), index.kind, index.name, index.values); err != nil {
@@ -37,7 +37,7 @@ func Add(env loop.Env) error {
 		}
 	}
 	c := cluster{env.Client, env.Args.AddressPreference}
-	p, r := &publisher{Env: env, cluster: c}, newReviewer(env, c)
+	s, p, r := searcher{c, make(chan member)}, &publisher{Env: env, cluster: c}, newReviewer(env, c)
 	order := &fairQueue{isUrgent: func(m member) bool { return p.withdraws(context.Background(), m) }}
 
 	env.Metrics.Gauge("queue_depth", "Items that wait to be brought up to date.", prometheus.Labels{"loop": "removals"}, order.urgentLen)
@@ -47,12 +47,14 @@ func Add(env loop.Env) error {
 	return errors.Join(
 		loop.Add(env, loop.Loop[member]{Name: "endpoints", Reconcile: p.Reconcile, Workers: workers, Order: order, Sources: []source.TypedSource[member]{
 			loop.Watch(env, &discoveryv1.EndpointSlice{}, p.sliceChanged),
-			// Each source has a goroutine of its own, so the slices that exist never wait for the search for new ones.
 			loop.Watch(env, &v1.Pod{}, p.queueSlicesOfPod),
-			loop.Watch(env, &v1.Pod{}, p.queueServicesOfPod),
 			loop.Watch(env, &v1.Service{}, p.queueSlicesOfService),
-			loop.Watch(env, &v1.Service{}, p.queuePodsOfService),
-			loop.Watch(env, &v1.Node{}, p.nodeChanged),
+			source.TypedFunc[member](s.deliver),
+		}}),
+		loop.Add(env, loop.Loop[member]{Name: "selection", Reconcile: s.Reconcile, Workers: 2, Order: &fairQueue{isUrgent: func(member) bool { return false }}, Sources: []source.TypedSource[member]{
+			loop.Watch(env, &v1.Pod{}, s.podChanged),
+			loop.Watch(env, &v1.Service{}, s.serviceChanged),
+			loop.Watch(env, &v1.Node{}, s.nodeChanged),
 		}}),
 		loop.Add(env, loop.Loop[client.ObjectKey]{Name: "services", Reconcile: r.Reconcile, Sources: []source.TypedSource[client.ObjectKey]{
 			loop.Watch(env, &v1.Service{}, r.serviceChanged),

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"hostports.dev/scheduler/internal/controller/loop"
+	"hostports.dev/scheduler/internal/controller/view"
 )
 
 const (
@@ -24,8 +24,6 @@ const (
 	recheck = time.Minute
 	// reminder is shorter than the hour for which the API server keeps an event.
 	reminder = 45 * time.Minute
-	// stockManager is the label endpointslice.kubernetes.io/managed-by of Kubernetes' own slices.
-	stockManager = "endpointslice-controller.k8s.io"
 )
 
 // reviewer tells the author of a Service why one of its ports leads nowhere.
@@ -123,8 +121,7 @@ func (r *reviewer) review(ctx context.Context, s *service, last look) (report, e
 }
 
 func (r *reviewer) lookAtStockSlices(ctx context.Context, s *service) (look, error) {
-	var list discoveryv1.EndpointSliceList
-	err := r.Live.List(ctx, &list, client.InNamespace(s.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: s.Name, discoveryv1.LabelManagedBy: stockManager})
+	list, err := view.StockSlices(ctx, r.Live, s.Service)
 	if err != nil {
 		return look{}, fmt.Errorf("listing Kubernetes' own EndpointSlices: %w", err)
 	}

@@ -27,7 +27,7 @@ func (r *rig) review() (events []string) {
 
 func stockSlice(port string) *discoveryv1.EndpointSlice {
 	return &discoveryv1.EndpointSlice{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "red", Name: "stock", Labels: map[string]string{discoveryv1.LabelServiceName: "s", discoveryv1.LabelManagedBy: stockManager}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: "red", Name: "stock", Labels: map[string]string{discoveryv1.LabelServiceName: "s", discoveryv1.LabelManagedBy: "endpointslice-controller.k8s.io"}},
 		Ports:      []discoveryv1.EndpointPort{{Name: &port}},
 	}
 }

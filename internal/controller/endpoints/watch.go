@@ -9,7 +9,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hostports.dev/scheduler/internal/controller/loop"
-	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // This file turns changes of objects into the members and Services that they concern.
@@ -33,40 +32,10 @@ func (p *publisher) queueSlicesOfPod(ctx context.Context, before, after *v1.Pod,
 	}
 }
 
-func (p *publisher) queueServicesOfPod(ctx context.Context, before, after *v1.Pod, q loop.Queue[member]) {
-	p.queuePods(ctx, append(p.rivals(ctx, before, after), after), q)
-}
-
-func (p *publisher) nodeChanged(ctx context.Context, before, after *v1.Node, q loop.Queue[member]) {
-	p.queuePods(ctx, p.moved(ctx, before, after), q)
-}
-
-func (p *publisher) queuePods(ctx context.Context, pods []*v1.Pod, q loop.Queue[member]) {
-	for _, pod := range pods {
-		if pod == nil || len(pod.Status.PodIPs) == 0 || !podports.HasPorts(pod) {
-			continue
-		}
-		for _, name := range p.selecting(ctx, pod) {
-			q.Add(member{pod.Namespace, name, pod.Name})
-		}
-	}
-}
-
 func (p *publisher) queueSlicesOfService(ctx context.Context, before, after *v1.Service, q loop.Queue[member]) {
 	s := present(before, after)[0]
 	for _, m := range p.members(ctx, s.Namespace, byService, s.Name) {
 		q.Add(m)
-	}
-}
-
-func (p *publisher) queuePodsOfService(ctx context.Context, _, after *v1.Service, q loop.Queue[member]) {
-	if after == nil {
-		return
-	}
-	if s := newService(after); s.namesPorts() {
-		for _, pod := range p.selected(ctx, s) {
-			q.Add(member{s.Namespace, s.Name, pod.Name})
-		}
 	}
 }
 

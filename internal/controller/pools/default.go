@@ -39,9 +39,6 @@ func addDefault(env loop.Env, text string) error {
 	if err != nil {
 		return fmt.Errorf("the chart's value defaultPool: %w", err)
 	}
-	if ports.IsEmpty() || env.Args.PoolSource != config.PoolSourceAPI {
-		return nil
-	}
 	return loop.Add(env, loop.Loop[all]{Name: "default_pool", Reconcile: founder{env, ports}.reconcile, Sources: []source.TypedSource[all]{loop.Once(all{})}})
 }
 
@@ -66,8 +63,12 @@ func (f founder) reconcile(ctx context.Context, _ all) (reconcile.Result, error)
 	return reconcile.Result{}, f.Client.Patch(ctx, decided, client.MergeFrom(installation))
 }
 
-// create makes the pool, unless another has its name or serves any of its ports.
+// create makes the pool, unless another has its name or serves any of its ports. That none is wanted
+// is a decision too, or an upgrade that forgets the values would open the ports to every namespace.
 func (f founder) create(ctx context.Context) (outcome string, err error) {
+	if f.ports.IsEmpty() || f.Args.PoolSource != config.PoolSourceAPI {
+		return "not wanted", nil
+	}
 	table, err := view.Pools(ctx, f.Live, f.Args)
 	if err != nil {
 		return "", err

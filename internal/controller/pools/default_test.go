@@ -79,13 +79,18 @@ func TestDefaultPoolIsTriedAgainAfterAFailure(t *testing.T) {
 	}
 }
 
-// The rig has no manager, so a loop that was registered would end the test.
-func TestDefaultPoolThatIsNotWanted(t *testing.T) {
-	r := looptest.New(t)
-	r.Must(addDefault(r.Env, " "))
-	if err := addDefault(r.Env, "20000..29999"); err == nil || !strings.Contains(err.Error(), "defaultPool") {
+func TestDefaultPoolThatWasNotWantedIsNeverCreated(t *testing.T) {
+	for source, ports := range map[config.PoolSource]string{config.PoolSourceAPI: " ", config.PoolSourceConfig: "20000-29999"} {
+		r := looptest.New(t, installation())
+		r.Env.Args.PoolSource = source
+		_, err := found(r, ports)
+		r.Must(err)
+		r.Env.Args.PoolSource = config.PoolSourceAPI
+		if got, err := found(r, "20000-29999"); got != "" || err != nil {
+			t.Errorf("after %s with %q, got %q and %v", source, ports, got, err)
+		}
+	}
+	if err := addDefault(looptest.New(t).Env, "20000..29999"); err == nil || !strings.Contains(err.Error(), "defaultPool") {
 		t.Errorf("bad ports gave %v", err)
 	}
-	r.Env.Args.PoolSource = config.PoolSourceConfig
-	r.Must(addDefault(r.Env, "20000-29999"))
 }

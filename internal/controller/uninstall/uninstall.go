@@ -13,9 +13,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
@@ -99,10 +99,11 @@ func (c cleaner) cleanNodes(ctx context.Context) error {
 	var wiping []string
 	for i := range nodes.Items {
 		node := &nodes.Items[i]
-		// A node that is down cannot be wiped, and loses its rules when it boots.
-		wipe := (forwarding.StateOf(node) != "" || node.Labels[wipeLabel] != "") && isReady(node)
-		if wipe {
+		wipe := forwarding.StateOf(node) != "" || node.Labels[wipeLabel] != ""
+		if wipe && isReachable(node) {
 			wiping = append(wiping, node.Name)
+		} else if wipe {
+			klog.FromContext(ctx).Info("Not waiting for a node that is down. It keeps its forwarding rules until it boots, or until this runs again", "node", klog.KObj(node), "label", wipeLabel)
 		}
 		errs = append(errs, client.IgnoreNotFound(c.cleanNode(ctx, node, wipe)))
 	}
@@ -115,7 +116,7 @@ func (c cleaner) cleanNodes(ctx context.Context) error {
 
 var removeWipeLabel = client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"`+wipeLabel+`":null}}}`))
 
-func isReady(node *v1.Node) bool {
+func isReachable(node *v1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c v1.NodeCondition) bool { return c.Type == v1.NodeReady && c.Status != v1.ConditionUnknown })
 }
 

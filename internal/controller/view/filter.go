@@ -3,6 +3,7 @@ package view
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +23,8 @@ import (
 // pick out the latter, so they are dropped from each page and each event before the informer sees them.
 type Filter struct {
 	claims atomic.Pointer[cache.Store]
+	// passed has the name of each pod that the informer has been given, and not told to delete.
+	passed sync.Map
 }
 
 // NewInformer is for the cache's option of that name.
@@ -58,12 +61,21 @@ func (f *Filter) pods(source cache.ListerWatcherWithContext) cache.ListerWatcher
 			if err != nil {
 				return nil, err
 			}
+			if options.Continue == "" {
+				f.passed.Clear()
+			}
 			page := list.(*v1.PodList)
-			page.Items = slices.Clone(slices.DeleteFunc(page.Items, func(pod v1.Pod) bool { return !f.matters(&pod) }))
+			page.Items = slices.Clone(slices.DeleteFunc(page.Items, func(pod v1.Pod) bool {
+				_, passes := f.dropOthers(watch.Event{Type: watch.Added, Object: &pod})
+				return !passes
+			}))
 			return page, nil
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 			options.FieldSelector = unfinished
+			if options.SendInitialEvents != nil {
+				f.passed.Clear()
+			}
 			events, err := source.WatchWithContext(ctx, options)
 			if err != nil {
 				return nil, err
@@ -73,13 +85,17 @@ func (f *Filter) pods(source cache.ListerWatcherWithContext) cache.ListerWatcher
 	}
 }
 
-// dropOthers turns a change of a pod that does not matter into a deletion, because the pod may have just lost its requests.
+// dropOthers drops the events of a pod that does not matter. A pod that has just ceased to matter looks deleted.
 func (f *Filter) dropOthers(event watch.Event) (watch.Event, bool) {
 	pod, isPod := event.Object.(*v1.Pod)
-	if !isPod || event.Type == watch.Bookmark || f.matters(pod) {
+	if !isPod || event.Type == watch.Bookmark {
 		return event, true
 	}
-	// The informer needs the pod's name and version, and no more.
-	stub := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, ResourceVersion: pod.ResourceVersion}}
-	return watch.Event{Type: watch.Deleted, Object: stub}, event.Type != watch.Added
+	name := cache.MetaObjectToName(pod)
+	if event.Type != watch.Deleted && f.matters(pod) {
+		f.passed.Store(name, nil)
+		return event, true
+	}
+	_, passed := f.passed.LoadAndDelete(name)
+	return watch.Event{Type: watch.Deleted, Object: pod}, passed
 }

@@ -33,9 +33,19 @@ func TestFilterDropsThePodsThatDoNotMatter(t *testing.T) {
 	} {
 		c.pod.Name = name
 		_, added := f.dropOthers(watch.Event{Type: watch.Added, Object: &c.pod})
-		changed, _ := f.dropOthers(watch.Event{Type: watch.Modified, Object: &c.pod})
-		if added != c.matters || (changed.Type == watch.Deleted) == c.matters {
-			t.Errorf("%s: added: %t, and a change becomes %s", name, added, changed.Type)
+		_, changed := f.dropOthers(watch.Event{Type: watch.Modified, Object: &c.pod})
+		_, deleted := f.dropOthers(watch.Event{Type: watch.Deleted, Object: &c.pod})
+		if added != c.matters || changed != c.matters || deleted != c.matters {
+			t.Errorf("%s: the informer sees it added: %t, changed: %t, deleted: %t", name, added, changed, deleted)
+		}
+	}
+
+	pod := annotated("request.hostports.dev/a")
+	f.dropOthers(watch.Event{Type: watch.Added, Object: &pod})
+	pod.Annotations = nil
+	for _, want := range []bool{true, false} {
+		if event, passes := f.dropOthers(watch.Event{Type: watch.Modified, Object: &pod}); passes != want || event.Type != watch.Deleted {
+			t.Errorf("after the pod has lost its request, %s passes: %t", event.Type, passes)
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -119,6 +120,13 @@ func Pod(ctx context.Context, reader client.Reader, name client.ObjectKey) (*v1.
 		return nil, client.IgnoreNotFound(err)
 	}
 	return pod, nil
+}
+
+// StockSlices returns the slices that Kubernetes' own controller has written for a Service. The cache does not have them.
+func StockSlices(ctx context.Context, live client.Reader, service *v1.Service) (list discoveryv1.EndpointSliceList, err error) {
+	err = live.List(ctx, &list, client.InNamespace(service.Namespace),
+		client.MatchingLabels{discoveryv1.LabelServiceName: service.Name, discoveryv1.LabelManagedBy: "endpointslice-controller.k8s.io"})
+	return list, err
 }
 
 // ClaimsInForce returns those of the claims that wanted accepts which keep their ports now.

@@ -17,6 +17,7 @@ import (
 	"hostports.dev/scheduler/internal/controller/loop"
 	"hostports.dev/scheduler/internal/controller/view"
 	"hostports.dev/scheduler/internal/ports/portset"
+	"hostports.dev/scheduler/internal/ports/services"
 	"hostports.dev/scheduler/internal/text"
 	"hostports.dev/scheduler/pkg/apis/config"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
@@ -95,9 +96,18 @@ func (h *handler) admitPod(ctx context.Context, pod, _ *v1.Pod) (v verdict, err 
 	return v, err
 }
 
-func (h *handler) admitService(_ context.Context, service, old *v1.Service) (v verdict, err error) {
+func (h *handler) admitService(ctx context.Context, service, old *v1.Service) (v verdict, err error) {
+	hadSelector := old != nil && len(old.Spec.Selector) > 0
+	// An earlier edit may have removed the selector.
+	if old != nil && !hadSelector && services.Select(service).External && !services.Select(old).External {
+		left, err := view.StockSlices(ctx, h.Live, service)
+		if err != nil {
+			return v, fmt.Errorf("reading the Service's endpoints: %w", err)
+		}
+		hadSelector = len(left.Items) > 0
+	}
 	before := service.DeepCopy()
-	if v.warnings, err = admission.AdmitService(service, old != nil && len(old.Spec.Selector) > 0); err != nil {
+	if v.warnings, err = admission.AdmitService(service, hadSelector); err != nil {
 		return v, err
 	}
 	v.patch, err = patchBetween(before, service)

@@ -49,11 +49,12 @@ objectSelector: {}
 
 {{/*
 CEL: whether a map, which may be missing, has a key that starts with a regular expression. Takes (list MAP EXPRESSION).
-A loop in CEL takes time in the square of its length, so a large map is searched as text.
+A loop in CEL takes time in the square of its length, so a large map is searched as text. A search is charged
+for the length of the text times that of its expression, so a short one first picks out the keys that may be ours.
 */}}
 {{- define "hostports.cel.hasKey" -}}
 {{- $map := first . -}}
-has({{ $map }}) && (size({{ $map }}) <= 256 ? {{ $map }}.exists(key, key.matches('^({{ last . }})')) : '%s'.format([{{ $map }}]).matches('[{ ]"({{ last . }})'))
+has({{ $map }}) && (size({{ $map }}) <= 256 ? {{ $map }}.exists(key, key.matches('^({{ last . }})')) : '%s'.format([{{ $map }}]).findAll('(?i)[{ ]"[^"]*host-?port[^"]*"').join('').matches('[{ ]"({{ last . }})'))
 {{- end }}
 
 {{/* CEL: whether the pod spec "." has a host port. On the host network a template's container ports become such. */}}

@@ -15,9 +15,12 @@ spec:
   - name: from-us-and-not-our-own-slice
     expression: >-
       request.kind.kind != 'EndpointSlice' ? request.userInfo.username == {{ toJson $controller }} :
-      request.userInfo.username in {{ list $controller (ternary $scheduler $controller .Values.scheduler.enabled) | toJson }} &&
+      request.userInfo.username in {{ list $controller $scheduler | toJson }} &&
       [dyn(object), dyn(oldObject)].exists(slice, slice != null &&
       slice.metadata.?labels[?'endpointslice.kubernetes.io/managed-by'].orValue('') != 'controller.hostports.dev')
+      {{- /* A scheduler's user that may update slices has its rights from elsewhere, and keeps them. */}} &&
+      (request.userInfo.username == {{ toJson $controller }} ||
+      !authorizer.group('discovery.k8s.io').resource('endpointslices').namespace(request.namespace).check('update').allowed())
   validations:
   - expression: request.kind.kind != 'EndpointSlice'
     message: the controller and the scheduler may write only their own EndpointSlices

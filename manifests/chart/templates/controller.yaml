@@ -8,6 +8,10 @@
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "hostports.metadata" (list . "hostport-controller") | nindent 2 }}
+  {{- /* An upgrade that replaces the object must not lose the note. */}}
+  {{- with dig "metadata" "annotations" "hostports.dev/default-pool" "" (lookup "v1" "ConfigMap" .Release.Namespace "hostport-controller") }}
+  annotations: {hostports.dev/default-pool: {{ quote . }}}
+  {{- end }}
 ---
 apiVersion: v1
 kind: Service

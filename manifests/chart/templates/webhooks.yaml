@@ -42,9 +42,13 @@
 
 {{- if $admitsPods }}
 {{- /* Kubernetes would publish the number in a targetPort as it stands, and that may be another pod's port. */}}
-{{- $has := "object.metadata.?annotations[?'hostports.dev/%s'].hasValue()" }}
+{{- $numbered := printf "%s && object.spec.?ports.orValue([]).exists(p, type(p.targetPort) != string)" (include "hostports.cel.hasKey" (list $annotations `(?i:hostports[.]dev/target-ports)("|$)`)) }}
+{{- /* Kubernetes' own endpoints outlast spec.selector. */}}
+{{- $selector := `(?i:hostports[.]dev/selector)("|$)` }}
+{{- $converted := printf "oldObject != null && %s && (has(oldObject.spec.selector) || !(%s))"
+  (include "hostports.cel.hasKey" (list $annotations $selector)) (include "hostports.cel.hasKey" (list "oldObject.metadata.annotations" $selector)) }}
 {{- $webhooks = append $webhooks (list "services" "Fail" (list (list "" "v1" "CREATE,UPDATE" "services"))
-  (printf "(%s && object.spec.?ports.orValue([]).exists(p, type(p.targetPort) != string) || %s && oldObject != null && has(oldObject.spec.selector)) && (oldObject == null || object.spec != oldObject.spec || object.metadata.?annotations != oldObject.metadata.?annotations)" (printf $has "target-ports") (printf $has "selector"))) }}
+  (printf "(%s || %s) && (oldObject == null || object.spec != oldObject.spec || object.metadata.?annotations != oldObject.metadata.?annotations)" $numbered $converted)) }}
 {{- end }}
 
 {{- if $policies.validate }}

@@ -193,32 +193,20 @@ func testStaticPortsStayApart(t *testing.T) {
 	daemons.Spec.Selector, daemons.Spec.Template = templateOf(static("logship"))
 	_, err := cluster.Client.AppsV1().DaemonSets(other).Create(t.Context(), daemons, metav1.CreateOptions{})
 	testenv.Must(t, err)
+	var pods []*v1.Pod
 	testenv.Eventually(t, func() error {
-		events, err := cluster.Client.CoreV1().Events(other).List(t.Context(), metav1.ListOptions{})
-		if err == nil && !slices.ContainsFunc(events.Items, func(e v1.Event) bool { return strings.Contains(e.Message, fmt.Sprint("host port ", port)) }) {
-			return errors.New("no event tells the DaemonSet of the port")
+		pods = list(t, other, "app=logship")
+		if slices.SortFunc(pods, func(a, b *v1.Pod) int { return strings.Compare(a.Spec.NodeName, b.Spec.NodeName) }); len(pods) != 2 || pods[1].Spec.NodeName == "" {
+			return fmt.Errorf("the DaemonSet has %d pods, and none is bound", len(pods))
 		}
-		return err
+		return nil
 	})
-	testenv.Must(t, reaches(awaitReadyOn(t, other, workers[1]), port, 8080))
-
-	// Now neither node has the number free.
-	cluster.Pending(t, cluster.Create(t, static("unpinned")), strconv.Itoa(port))
+	waiting := cluster.Pending(t, pods[0], strconv.Itoa(port))
+	testenv.Must(t, reaches(cluster.Await(t, pods[1], isReady), port, 8080))
 	check()
-}
 
-// awaitReadyOn returns a namespace's ready pod on a node.
-func awaitReadyOn(t *testing.T, namespace string, node worker) (found *v1.Pod) {
-	t.Helper()
-	testenv.Eventually(t, func() error {
-		for _, found = range list(t, namespace, "") {
-			if found.Spec.NodeName == node.name {
-				return isReady(found)
-			}
-		}
-		return fmt.Errorf("node %s has no pod", node.name)
-	})
-	return found
+	stop(t, holder)
+	testenv.Must(t, reaches(cluster.Await(t, waiting, isReady), port, 8080))
 }
 
 func testForceDeletion(t *testing.T) {

@@ -56,19 +56,21 @@ func awaitAnswer(t *testing.T, pod *v1.Pod) *v1.Pod {
 	return pod
 }
 
-// watchStrangers keeps asking a Service on each node, over new TCP connections and one UDP flow. The function
+// watchStrangers keeps asking a Service at each node's port, and through a relay at its cluster IP. The function
 // that it returns lets each ask some more, and fails the test if any pod but the Service's own has answered.
-func watchStrangers(t *testing.T, service *v1.Service, own *v1.Pod) (check func()) {
+//
+// It sends no UDP to a node port, because kube-proxy leaves those flows alone once a Service has no endpoint.
+func watchStrangers(t *testing.T, service *v1.Service, own, relay *v1.Pod) (check func()) {
 	t.Helper()
 	const patience, more = 100 * time.Millisecond, 10
 	var checks []func()
-	watch := func(ask func() (echo.Answer, error)) {
+	watch := func(route string, ask func() (echo.Answer, error)) {
 		reachEachBy(t, ask, []*v1.Pod{own})
 		var asked atomic.Int64
 		finish := repeat(t, packetPace, func() error {
 			defer asked.Add(1)
 			if answer, err := ask(); err == nil && answer.Server != own.Name {
-				return fmt.Errorf("the Service of pod %s was answered by %s", own.Name, answer.Server)
+				return fmt.Errorf("%s answered for the Service of pod %s, over %s", answer.Server, own.Name, route)
 			}
 			return nil
 		})
@@ -80,12 +82,13 @@ func watchStrangers(t *testing.T, service *v1.Service, own *v1.Pod) (check func(
 				}
 				return nil
 			})
-			_, err := finish()
-			testenv.Must(t, err)
+			if _, err := finish(); err != nil {
+				t.Error(err)
+			}
 		})
 	}
 	for _, node := range workers {
-		watch(func() (echo.Answer, error) {
+		watch("tcp at "+node.name, func() (echo.Answer, error) {
 			conn, err := net.DialTimeout("tcp", node.endpoints(int(service.Spec.Ports[0].NodePort))[0], patience)
 			if err != nil {
 				return echo.Answer{}, err
@@ -93,10 +96,10 @@ func watchStrangers(t *testing.T, service *v1.Service, own *v1.Pod) (check func(
 			defer func() { _ = conn.Close() }()
 			return echo.AskOn(conn, echo.Timeout)
 		})
-		flow, err := net.Dial("udp", node.endpoints(int(service.Spec.Ports[1].NodePort))[0])
-		testenv.Must(t, err)
-		t.Cleanup(func() { _ = flow.Close() })
-		watch(func() (echo.Answer, error) { return echo.AskOn(flow, patience) })
+	}
+	via := nodeOf(relay).endpoints(portOf(t, relay, "game"))[0]
+	for _, network := range networks {
+		watch(network+" at the cluster IP", func() (echo.Answer, error) { return echo.AskVia(via, network, net.JoinHostPort(service.Spec.ClusterIP, "80")) })
 	}
 	return func() {
 		for _, check := range checks {
@@ -112,11 +115,12 @@ func testControllerDown(t *testing.T) {
 	finishing := game(blue, "finishing", "small")
 	finishing.Spec.RestartPolicy = v1.RestartPolicyNever
 	holders := start(t, game(blue, "deleted", "small"), finishing)
+	relay := start(t, on(game(blue, "relay", "default"), workers[1]))[0]
 	var successors []*v1.Pod
 	var checks []func()
 	for _, holder := range holders {
 		successors = append(successors, cluster.Pending(t, cluster.Create(t, game(red, "after-"+holder.Name, "small")), "small"))
-		checks = append(checks, watchStrangers(t, expose(t, blue, holder.Name), holder))
+		checks = append(checks, watchStrangers(t, expose(t, blue, holder.Name), holder, relay))
 	}
 
 	replicas := len(list(t, testenv.ChartNamespace, controllers))

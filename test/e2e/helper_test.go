@@ -131,8 +131,8 @@ func TestRenderingUnderRestricted(t *testing.T) {
 		if bytes.Contains(status, []byte("swordfish")) || pod.Status.Phase != v1.PodPending {
 			t.Fatalf("the pod has started, or shows its Secret: %s", status)
 		}
-		if !bytes.Contains(status, []byte("HOSTPORT_WWW")) {
-			return fmt.Errorf("the pod does not name the unknown variable: %s", status)
+		if !bytes.Contains(status, []byte("none of the pod's variables")) {
+			return fmt.Errorf("the pod does not give the cause: %s", status)
 		}
 		return nil
 	})

@@ -10,11 +10,7 @@ tool (
 	sigs.k8s.io/kind
 )
 
-require (
-	golang.org/x/exp v0.0.0-20260824195058-e88cd73687aa
-	golang.org/x/perf v0.0.0-20260908200009-22c9c6c9d4da
-	golang.org/x/tools v0.52.0
-)
+require golang.org/x/perf v0.0.0-20260908200009-22c9c6c9d4da
 
 require (
 	4d63.com/gocheckcompilerdirectives v1.4.0 // indirect
@@ -299,6 +295,7 @@ require (
 	golang.org/x/term v0.47.0 // indirect
 	golang.org/x/text v0.43.0 // indirect
 	golang.org/x/time v0.15.0 // indirect
+	golang.org/x/tools v0.52.0 // indirect
 	google.golang.org/protobuf v1.36.12 // indirect
 	gopkg.in/evanphx/json-patch.v4 v4.13.0 // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect

@@ -23,7 +23,8 @@ metadata:
 rules:
 - {apiGroups: [apps], resources: [deployments], resourceNames: [hostport-controller], verbs: [get]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, deletecollection]}
-- {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+- {apiGroups: [""], resources: [nodes], verbs: [list]}
+- {apiGroups: [""], resources: [pods], verbs: [list, delete]}
 - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [hostport-controller-tls], verbs: [delete]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["hostport-controller","hostport-scheduler"], verbs: [delete]}

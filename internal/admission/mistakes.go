@@ -11,6 +11,7 @@ import (
 
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/portset"
+	"hostports.dev/scheduler/internal/text"
 )
 
 // Mistakes returns a sentence for each thing that leaves a stored pod without the port that its author meant, although the pod is valid.
@@ -22,7 +23,7 @@ func Mistakes(pod *v1.Pod) []string {
 func mistakesIn(pod *v1.Pod, requests []podports.Request) []string {
 	found := []string{misspelt(&pod.ObjectMeta), unrequested(pod)}
 	if len(requests) > 0 {
-		found = append(found, fixedPort(pod, requests), namesake(pod, requests), strayProbe(pod), strayScrape(pod, requests), unexpanded(pod, requests))
+		found = append(found, fixedPort(pod, requests), namesake(pod, requests), strayProbe(pod), strayCommand(pod, requests), strayScrape(pod, requests), unexpanded(pod, requests))
 	}
 	return withoutEmpty(found)
 }
@@ -123,6 +124,25 @@ func strayProbe(pod *v1.Pod) string {
 				return fmt.Sprintf("container %s has a probe or hook on port %s that can never reach it: write the name of a request, or of a port that the container declares", c.Name, &port)
 			case pod.Spec.HostNetwork && !declared[number] && slices.Contains([]string{"", "localhost", "127.0.0.1", "::1"}, host):
 				return fmt.Sprintf("container %s has a probe or hook on the node's port %d, which all replicas on a node share: add replaces=%[2]d to the request that takes its place", c.Name, number)
+			}
+		}
+	}
+	return ""
+}
+
+// strayCommand finds a probe or hook whose command still has a number that the process has moved from.
+func strayCommand(pod *v1.Pod, requests []podports.Request) string {
+	for c := range podports.Lifelong(pod) {
+		for _, h := range handlersOf(c) {
+			exec := h.action().Exec
+			if exec == nil || h.runsHelper() {
+				continue
+			}
+			for number := range text.Numbers(strings.Join(exec.Command, " ")) {
+				if r, _ := podports.Replacing(requests, int32(number.Value), podports.AllProtocols); r != nil && r.Moves() {
+					return fmt.Sprintf("container %s has a probe or hook whose command has the number %d, which the request %s replaces: run the command with sh -c, and write that request's variable",
+						c.Name, number.Value, r.Name)
+				}
 			}
 		}
 	}

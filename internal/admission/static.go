@@ -81,6 +81,8 @@ func (m *mutation) avoid(inPool bool) (warnings []string, err error) {
 	nodes := slices.Sorted(maps.Keys(m.Taken))
 	spec := &m.pod.Spec
 	handOver := spec.NodeName == "" && spec.SchedulerName == v1.DefaultSchedulerName && m.SchedulerLeads && (inPool || len(nodes) > 0)
+	// No scheduler counts an init container's port.
+	handOver = handOver && (len(nodes) == 0 || len(podports.Transient(m.pod)) == 0)
 	// A DaemonSet stops creating pods at the first refusal, also for the nodes where nothing clashes. So its pod waits instead.
 	owner := metav1.GetControllerOfNoCopy(m.pod)
 	mayWait := handOver && owner != nil && owner.Kind == "DaemonSet"

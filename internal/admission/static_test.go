@@ -64,6 +64,7 @@ func TestAvoid(t *testing.T) {
 		return "{key: metadata.name, operator: " + operator + ", values: [" + node + "]}"
 	}
 	const other, zone, handedOver, elsewhere = "schedulerName: other, ", "matchExpressions: [{key: zone, operator: Exists}]", "schedulerName: " + ours + ", ", "on 2 node(s), so this pod cannot run there"
+	const initPort = "initContainers: [{name: i, image: i, ports: [{containerPort: 1, hostPort: 20000}]}], "
 	notThere := "matchFields: [" + field("NotIn", "a") + "," + field("NotIn", "b") + "]"
 	taken, pinned := takenOn("b", "a"), required("{matchFields: ["+field("In", "b")+"]}")
 	for name, c := range map[string]struct {
@@ -74,13 +75,14 @@ func TestAvoid(t *testing.T) {
 		owner         string
 		warning, err  string
 	}{
-		"outside the pools":            {port: 80},
-		"inside a pool":                {port: 20000, after: handedOver},
-		"taken":                        {port: 20000, taken: taken, after: handedOver, warning: elsewhere},
-		"taken, in a pool that's gone": {port: 80, taken: taken, after: handedOver, warning: elsewhere},
-		"free, with no leader":         {port: 20000, leaderless: true},
-		"taken, with no leader":        {port: 20000, taken: taken, leaderless: true, after: required("{" + notThere + "}"), warning: elsewhere},
-		"free, another scheduler":      {port: 20000, before: other, after: other},
+		"outside the pools":             {port: 80},
+		"inside a pool":                 {port: 20000, after: handedOver},
+		"taken":                         {port: 20000, taken: taken, after: handedOver, warning: elsewhere},
+		"taken, in a pool that's gone":  {port: 80, taken: taken, after: handedOver, warning: elsewhere},
+		"with an init container's port": {port: 20000, taken: taken, before: initPort, after: initPort + required("{"+notThere+"}"), warning: elsewhere},
+		"free, with no leader":          {port: 20000, leaderless: true},
+		"taken, with no leader":         {port: 20000, taken: taken, leaderless: true, after: required("{" + notThere + "}"), warning: elsewhere},
+		"free, another scheduler":       {port: 20000, before: other, after: other},
 		"every term is narrowed": {
 			port: 20000, taken: taken, warning: elsewhere,
 			before: other + required("{"+zone+"}, {}, {matchFields: ["+field("NotIn", "a")+"]}"),

@@ -36,6 +36,8 @@ func TestMistakes(t *testing.T) {
 		"the variable of env in a probe": {"db: tcp,env=DB", onHost, `env: [{name: DB, value: "6379"}], livenessProbe: {exec: {command: [ping, $(DB)]}}`, "has a probe with $(DB)"},
 		"an annotation's in a probe":     {"db: tcp; env.hostports.dev/DB: $(HOSTPORT_DB)", onHost, `livenessProbe: {exec: {command: [ping, $(DB)]}}`, "has a probe with $(DB)"},
 		"other variables in a probe":     {"web: tcp", onHost, `readinessProbe: {exec: {command: [sh, -c, "check $HOSTPORT_WEB $$(HOSTPORT_WEB) $(OWN)"]}}`, ""},
+		"a replaced number in a hook":    {"db: tcp,replaces=6379", onHost, `lifecycle: {preStop: {exec: {command: [redis-cli, -p, "6379", shutdown]}}}`, "has the number 6379, which the request db replaces"},
+		"one that still answers":         {"db: tcp,replaces=web", "", webPort + `, livenessProbe: {exec: {command: [curl, "localhost:8000"]}}`, ""},
 		"a probe of an unknown name":     {"web: tcp", "", "livenessProbe: {httpGet: {port: wbe}}", "container c has a probe or hook on port wbe that can never reach it"},
 		"a hook on an unknown name":      {"web: tcp", "", "lifecycle: {preStop: {httpGet: {port: wbe}}}", "can never reach it"},
 		"a probe of the node's port":     {"web: tcp", onHost, "livenessProbe: {tcpSocket: {port: 22}}", "the node's port 22, which all replicas on a node share"},

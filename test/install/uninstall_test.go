@@ -39,6 +39,10 @@ func uninstall(t *testing.T, c *testenv.Cluster) {
 		testenv.Must(t, err)
 	}
 
+	handedOver := annotated(testenv.Pod(namespace, "handed-over"), map[string]string{"hostports.dev/handed-over": "true"})
+	handedOver.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "d", UID: "d", Controller: new(true)}}
+	c.Create(t, handedOver)
+
 	done := make(chan error)
 	go func() { done <- helm(c, "uninstall", release) }()
 	var job *batchv1.Job
@@ -72,7 +76,8 @@ func uninstall(t *testing.T, c *testenv.Cluster) {
 	_, secretErr := c.Client.CoreV1().Secrets(testenv.ChartNamespace).Get(ctx, secretName, metav1.GetOptions{})
 	_, leaseErr := c.Client.CoordinationV1().Leases(testenv.ChartNamespace).Get(ctx, controllerName, metav1.GetOptions{})
 	_, roleErr := c.Client.RbacV1().ClusterRoles().Get(ctx, "hostport-cleanup", metav1.GetOptions{})
-	for what, err := range map[string]error{"Secret": secretErr, "Lease": leaseErr, "hook's role": roleErr} {
+	_, podErr := c.Client.CoreV1().Pods(namespace).Get(ctx, handedOver.Name, metav1.GetOptions{})
+	for what, err := range map[string]error{"pod that waits for our scheduler": podErr, "Secret": secretErr, "Lease": leaseErr, "hook's role": roleErr} {
 		if !apierrors.IsNotFound(err) {
 			t.Errorf("the %s is left: %v", what, err)
 		}

@@ -25,6 +25,7 @@ import (
 	"hostports.dev/scheduler/internal/controller/webhook"
 	"hostports.dev/scheduler/internal/kube/forwarding"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/resources"
 	"hostports.dev/scheduler/internal/ports/services"
 )
@@ -63,7 +64,18 @@ func Run(ctx context.Context, config *rest.Config, o Options) error {
 		return nil
 	}
 	c := cleaner{api, o}
-	return errors.Join(c.deleteSlices(ctx), c.deleteOwnObjects(ctx), c.cleanNodes(ctx))
+	return errors.Join(c.deleteSlices(ctx), c.deleteOwnObjects(ctx), c.returnPods(ctx), c.cleanNodes(ctx))
+}
+
+// returnPods deletes the waiting pods that admission took from the default scheduler, so that their owners make new ones for it.
+func (c cleaner) returnPods(ctx context.Context) error {
+	waiting, err := view.Pods(ctx, c, client.MatchingFields{"spec.nodeName": ""})
+	for _, pod := range waiting {
+		if pod.Annotations[podports.HandedOverKey] != "" && metav1.GetControllerOf(pod) != nil {
+			err = errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, pod, client.Preconditions{ResourceVersion: &pod.ResourceVersion})))
+		}
+	}
+	return err
 }
 
 func (c cleaner) deleteSlices(ctx context.Context) error {

@@ -25,6 +25,8 @@ type Rules struct {
 	Kept []podports.Assigned
 	// Withheld has the static ports of other schedulers' waiting pods, which may land on any node. No request is given one.
 	Withheld []podports.Holding
+	// Moving says that the pod may take another node than the one where Kept is kept for it. Such pods are kept off that node alone.
+	Moving bool
 }
 
 // Demand is everything that one pod needs from a node. It is never changed, and
@@ -135,7 +137,7 @@ func NewDemand(pod *v1.Pod, rules Rules) (*Demand, *Refusal) {
 			return nil, refuse(InvalidRequest, fmt.Sprintf("%s cannot fit in pool %q even on an empty node: lower count or align, or use a larger pool", d.annotations(p), p.Name)).inPool(p.Name)
 		}
 	}
-	if refusal := d.withhold(rules.Withheld); refusal != nil {
+	if refusal := d.withhold(rules); refusal != nil {
 		return nil, refusal
 	}
 	for i := range d.pools {
@@ -144,10 +146,10 @@ func NewDemand(pod *v1.Pod, rules Rules) (*Demand, *Refusal) {
 	return d, nil
 }
 
-// withhold keeps the requests off those of the ports that the pod's own claim does not keep.
-func (d *Demand) withhold(ports []podports.Holding) *Refusal {
-	ports = slices.DeleteFunc(slices.Clone(ports), func(h podports.Holding) bool {
-		return slices.ContainsFunc(d.kept, func(a podports.Assigned) bool { return a.Holding().Overlaps(h) })
+// withhold keeps the requests off the withheld ports, except for those that the pod is coming back to.
+func (d *Demand) withhold(rules Rules) *Refusal {
+	ports := slices.DeleteFunc(slices.Clone(rules.Withheld), func(h podports.Holding) bool {
+		return !rules.Moving && slices.ContainsFunc(d.kept, func(a podports.Assigned) bool { return a.Holding().Overlaps(h) })
 	})
 	if len(ports) == 0 {
 		return nil

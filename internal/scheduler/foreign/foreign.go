@@ -1,9 +1,11 @@
 // Package foreign keeps track of the static host ports of pods that other schedulers place. Those schedulers cannot see
 // assigned ports, so ours stays out of their way: it assigns no number that such a pod is waiting with, and prefers
 // not to assign one that such a pod holds anywhere, since its DaemonSet or its next replica will want that too.
+// For the same reason it prefers not to assign a port that a host process listens on anywhere: a new node has not yet reported its own.
 package foreign
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
@@ -13,12 +15,19 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/clock"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
+	"hostports.dev/scheduler/internal/ports/portset"
 )
 
 // settleTime is how long a pod that has been bound still counts as waiting. The scheduler's
 // cache hears of the bind on its own, and may be later than this package.
 const settleTime = time.Second
+
+// maxPerNamespace is how many of one namespace's ports count, so that one pod with a whole pool as its static ports does not close that pool on every node.
+const maxPerNamespace = 100
 
 // Ports counts the pods that declare each port.
 type Ports struct {
@@ -43,17 +52,37 @@ func (p *Ports) PodChanged(before, after *v1.Pod) {
 		return
 	}
 	added, removed := p.portsOf(after), p.portsOf(before)
-	p.declared.add(added, +1)
-	p.declared.add(removed, -1)
+	namespace := cmp.Or(before, after).Namespace
+	p.declared.add(namespace, added, +1)
+	p.declared.add(namespace, removed, -1)
 	if len(added) > 0 && p.waits(after) {
-		p.waiting.add(added, +1)
+		p.waiting.add(namespace, added, +1)
 	}
 	if len(removed) > 0 && p.waits(before) {
 		p.Clock.AfterFunc(settleTime, func() {
-			p.waiting.add(removed, -1)
+			p.waiting.add(namespace, removed, -1)
 			p.Released(removed)
 		})
 	}
+}
+
+// NodeChanged takes every event of the node informer.
+func (p *Ports) NodeChanged(before, after *v1.Node) {
+	if before != nil && after != nil && before.Annotations[nodeconfig.ListeningKey] == after.Annotations[nodeconfig.ListeningKey] {
+		return
+	}
+	p.declared.add(metav1.NamespaceNone, listenersOn(after), +1)
+	p.declared.add(metav1.NamespaceNone, listenersOn(before), -1)
+}
+
+func listenersOn(node *v1.Node) (ports []podports.Holding) {
+	if node != nil {
+		listening, _ := portset.Parse(node.Annotations[nodeconfig.ListeningKey]) // a bad annotation takes its own node out
+		for _, r := range listening.Ranges() {
+			ports = append(ports, podports.Holding{Ports: r, Protocols: podports.AllProtocols})
+		}
+	}
+	return ports
 }
 
 func (p *Ports) waits(pod *v1.Pod) bool {
@@ -87,32 +116,48 @@ func MustYield(pod *v1.Pod, others []fwk.PodInfo) bool {
 
 type counter struct {
 	mu     sync.Mutex
-	counts map[podports.Holding]int
-	listed []podports.Holding // nil when it is outdated
+	counts map[string]map[podports.Holding]int // by namespace
+	listed []podports.Holding                  // nil when it is outdated
 }
 
-func (c *counter) add(ports []podports.Holding, n int) {
+func (c *counter) add(namespace string, ports []podports.Holding, n int) {
+	if len(ports) == 0 {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.counts == nil {
-		c.counts = map[podports.Holding]int{}
+		c.counts = map[string]map[podports.Holding]int{}
 	}
+	if c.counts[namespace] == nil {
+		c.counts[namespace] = map[podports.Holding]int{}
+	}
+	counts := c.counts[namespace]
 	for _, port := range ports {
-		before := c.counts[port]
-		if c.counts[port] += n; before+n <= 0 {
-			delete(c.counts, port)
+		before := counts[port]
+		if counts[port] += n; before+n <= 0 {
+			delete(counts, port)
 		}
 		if before == 0 || before+n == 0 {
 			c.listed = nil
 		}
 	}
+	if len(counts) == 0 {
+		delete(c.counts, namespace)
+	}
 }
 
+// list returns each namespace's most common ports, and of equally common ones the lowest.
 func (c *counter) list() []podports.Holding {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.listed == nil {
-		c.listed = slices.Collect(maps.Keys(c.counts))
+		for _, counts := range c.counts {
+			ports := slices.SortedFunc(maps.Keys(counts), func(a, b podports.Holding) int {
+				return cmp.Or(counts[b]-counts[a], cmp.Compare(a.Ports.First, b.Ports.First), cmp.Compare(a.Protocols, b.Protocols))
+			})
+			c.listed = append(c.listed, ports[:min(len(ports), maxPerNamespace)]...)
+		}
 	}
 	return c.listed
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	testingclock "k8s.io/utils/clock/testing"
 
+	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/test/testenv"
 )
@@ -17,6 +18,31 @@ func pod(uid, scheduler, node string) *v1.Pod {
 	pod := testenv.WithHostPort(testenv.Pod("ns", "a"), "192.0.2.1", 7000, v1.ProtocolTCP)
 	pod.UID, pod.Spec.SchedulerName, pod.Spec.NodeName = types.UID(uid), scheduler, node
 	return pod
+}
+
+func TestOneNamespaceCannotWithholdAPool(t *testing.T) {
+	p, greedy, modest := &Ports{IsOurs: func(string) bool { return false }}, pod("1", "other", ""), pod("2", "other", "")
+	for port := range int32(10000) {
+		testenv.WithHostPort(greedy, "", 20000+port, v1.ProtocolTCP)
+	}
+	modest.Namespace = "modest"
+	p.PodChanged(nil, greedy)
+	p.PodChanged(nil, modest)
+	if got := len(p.Withheld()); got != maxPerNamespace+1 {
+		t.Errorf("%d ports are withheld, want the limit and one", got)
+	}
+}
+
+func TestListenersAreAvoidedOnEveryNode(t *testing.T) {
+	p, node := &Ports{}, testenv.Node("n1")
+	node.Annotations[nodeconfig.ListeningKey] = "25000"
+	p.NodeChanged(nil, node)
+	if got := fmt.Sprint(p.Avoided(), p.Withheld()); got != "[25000/TCP+UDP+SCTP] []" {
+		t.Errorf("avoided and withheld are %s", got)
+	}
+	if p.NodeChanged(node, nil); len(p.Avoided()) > 0 {
+		t.Errorf("%v are avoided after the node has gone", p.Avoided())
+	}
 }
 
 func TestPortsFollowThePods(t *testing.T) {

@@ -30,12 +30,12 @@ func (c *Cache) Linger(pod *v1.Pod) (ports []podports.Holding, wait time.Duratio
 		return nil, 0
 	}
 	// The time of the deletion is stored in whole seconds, rounded down.
-	grace := min(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds), int64(maxLinger/time.Second))
+	grace := min(max(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, v1.DefaultTerminationGracePeriodSeconds), minGrace), int64(maxLinger/time.Second))
 	wait = pod.DeletionTimestamp.Add(time.Duration(grace+1) * time.Second).Sub(c.sources.Clock.Now())
 	n := c.node(pod.Spec.NodeName)
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if grace == 0 || wait <= 0 || slices.ContainsFunc(n.lingering, func(l lingering) bool { return l.uid == pod.UID }) {
+	if wait <= 0 || slices.ContainsFunc(n.lingering, func(l lingering) bool { return l.uid == pod.UID }) {
 		return nil, 0
 	}
 	ports, _ = podports.Holdings(pod) // a pod with a damaged record still holds ports
@@ -43,6 +43,9 @@ func (c *Cache) Linger(pod *v1.Pod) (ports []podports.Holding, wait time.Duratio
 	n.setView(nil)
 	return ports, wait
 }
+
+// minGrace is the seconds that a kubelet gives a container to stop, however short its grace period is.
+const minGrace = 2
 
 // maxLinger keeps a tenant from holding ports beyond its quota by giving its pods a grace period of years.
 // A kubelet that can reach the API server stops such a pod within seconds, whatever its grace period is.

@@ -27,7 +27,7 @@ func TestHowLongPortsLinger(t *testing.T) {
 		"seen after the period":   {func(p *v1.Pod) { p.DeletionTimestamp.Time = p.DeletionTimestamp.Add(-time.Minute) }, 0},
 		"a grace period of years": {func(p *v1.Pod) { *p.Spec.TerminationGracePeriodSeconds = 1e8 }, maxLinger + time.Second},
 		"the longest there is":    {func(p *v1.Pod) { *p.Spec.TerminationGracePeriodSeconds = 1<<63 - 1 }, maxLinger + time.Second},
-		"no grace period":         {func(p *v1.Pod) { *p.Spec.TerminationGracePeriodSeconds = 0 }, 0},
+		"no grace period":         {func(p *v1.Pod) { *p.Spec.TerminationGracePeriodSeconds = 0 }, 3 * time.Second},
 		"gracefully":              {func(p *v1.Pod) { *p.DeletionGracePeriodSeconds = 30 }, 0},
 		"never started":           {func(p *v1.Pod) { p.Status.Phase = v1.PodPending }, 0},
 		"finished":                {func(p *v1.Pod) { p.Status.Phase, p.Status.StartTime = v1.PodFailed, p.DeletionTimestamp }, 0},

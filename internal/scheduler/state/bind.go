@@ -30,8 +30,8 @@ func (s *State) isContested(port podports.Holding, cycle *portcache.Cycle) bool 
 	if !slices.ContainsFunc(s.foreign.Avoided(), port.Overlaps) {
 		return false
 	}
-	// Admission does see claims.
-	isKept := cycle.Claim != nil && slices.ContainsFunc(podports.ToHoldings(cycle.Claim.Ports), port.Overlaps)
+	// Admission keeps such a pod off the node of a claim.
+	isKept := cycle.Claim != nil && cycle.Claim.Node == cycle.Node && slices.ContainsFunc(podports.ToHoldings(cycle.Claim.Ports), port.Overlaps)
 	return !isKept && slices.ContainsFunc(s.foreign.Withheld(), port.Overlaps) ||
 		slices.ContainsFunc(s.pods.OnNode(cycle.Node), func(other *v1.Pod) bool {
 			return !podports.HasRequests(other) && slices.ContainsFunc(podports.Static(other), port.Overlaps)

@@ -69,6 +69,11 @@ func (p *Profile) exportPools(before, after *pools.Table) {
 
 // demand works out what the pod needs under this profile's pools.
 func (p *Profile) demand(pod *v1.Pod) (*allocator.Demand, *allocator.Refusal) {
+	return p.demandIf(pod, false)
+}
+
+// demandIf is demand for a pod that is moving, or not, from the node of its claim.
+func (p *Profile) demandIf(pod *v1.Pod, moving bool) (*allocator.Demand, *allocator.Refusal) {
 	if !podports.HasRequests(pod) {
 		return allocator.StaticDemand(pod), nil
 	}
@@ -78,7 +83,7 @@ func (p *Profile) demand(pod *v1.Pod) (*allocator.Demand, *allocator.Refusal) {
 	}
 	return claims.Demand(pod, allocator.Rules{
 		Pools: p.pools(), NamespaceLabels: namespace.Labels, AddressPreference: p.args.AddressPreference,
-		Kept: p.Claims.Of(claims.NameOf(pod)).Kept(), Withheld: p.foreign.Withheld(),
+		Kept: p.Claims.Of(claims.NameOf(pod)).Kept(), Withheld: p.foreign.Withheld(), Moving: moving,
 	}, p.Claims.Off())
 }
 
@@ -97,10 +102,18 @@ func (p *Profile) Begin(cycleState fwk.CycleState, pod *v1.Pod) (*allocator.Refu
 		return refusal, nil
 	}
 	cycle := p.Ports.Begin(cycleState, pod.Namespace, demand, p.args)
-	if cycle.Claim = p.Claims.Of(claims.NameOf(pod)); cycle.Claim == nil || claims.Wanted(demand.Requests) == 0 {
+	if cycle.Claim = p.Claims.Of(claims.NameOf(pod)); cycle.Claim == nil {
 		return nil, nil
 	}
-	return nil, p.steer(pod, cycle)
+	if claims.Wanted(demand.Requests) > 0 {
+		if err := p.steer(pod, cycle); err != nil || cycle.Elsewhere != nil {
+			return nil, err
+		}
+	}
+	if demand, refusal = p.demandIf(pod, true); refusal == nil {
+		cycle.Demand = demand
+	}
+	return refusal, nil
 }
 
 // steer decides whether this attempt is only for the node of the pod's claim. A score would not
@@ -120,6 +133,9 @@ func (p *Profile) steer(pod *v1.Pod, cycle *portcache.Cycle) error {
 		return nil
 	}
 	left := c.WaitLeft(pod, p.host.Clock.Now())
+	if since, ok := p.ungated.Load(pod.UID); ok {
+		left = max(left, c.NodeWait-p.host.Clock.Since(since.(time.Time)))
+	}
 	if _, tried := p.triedHome.LoadAndDelete(pod.UID); tried {
 		cycle.WhyMove = fmt.Sprintf("the node did not take it within %s", c.NodeWait)
 		return nil

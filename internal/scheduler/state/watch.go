@@ -27,6 +27,9 @@ func (s *State) watchPods(ctx context.Context) error {
 		case after == nil || after.UID != before.UID:
 			s.Ports.PodLeft(before)
 			s.triedHome.Delete(before.UID)
+			s.ungated.Delete(before.UID)
+		case len(before.Spec.SchedulingGates) > 0 && len(after.Spec.SchedulingGates) == 0 && s.Claims.Of(claims.NameOf(after)) != nil:
+			s.ungated.Store(after.UID, s.host.Clock.Now())
 		default:
 			s.wake(s.Wakeup.NomineeChanged(before, after))
 		}
@@ -40,6 +43,7 @@ func (s *State) watchPods(ctx context.Context) error {
 func (s *State) watchNodes() error {
 	core := s.host.Informers.Core().V1()
 	_, nodeErr := core.Nodes().Informer().AddEventHandler(informer.OnChange(func(before, after *v1.Node) {
+		s.foreign.NodeChanged(before, after)
 		if before == nil {
 			return
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,7 +17,35 @@ import (
 )
 
 // claimant is the name of a pod whose claim lasts for a whole round.
-const claimant = "claimant"
+const claimant = "claimant-0"
+
+// addClaimantsSet creates the claimant's owner, for which no controller runs. The churn's
+// claims can put the namespace over its limits, and those spare only what a StatefulSet wants.
+func (r *rig) addClaimantsSet() {
+	labels := map[string]string{"app": "claimant"}
+	set, err := r.cluster.Client.AppsV1().StatefulSets(namespace).Create(r.t.Context(), &appsv1.StatefulSet{
+		ObjectMeta: metav1.ObjectMeta{Name: "claimant"},
+		Spec: appsv1.StatefulSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels},
+			Template: v1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: labels}, Spec: testenv.Pod(namespace, claimant).Spec},
+		},
+	}, metav1.CreateOptions{})
+	testenv.Must(r.t, err)
+	r.claimant = testenv.Pod(namespace, claimant, "game: udp,keep")
+	r.claimant.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(set, appsv1.SchemeGroupVersion.WithKind("StatefulSet"))}
+}
+
+// droppedClaims returns what the controller has said of the claims that it deleted for a limit.
+func (r *rig) droppedClaims() (messages []string) {
+	events, err := r.cluster.Client.CoreV1().Events(namespace).List(r.t.Context(), metav1.ListOptions{FieldSelector: "reason=HostPortClaimDropped"})
+	if err != nil {
+		return []string{err.Error()}
+	}
+	for _, event := range events.Items {
+		messages = append(messages, event.InvolvedObject.Name+": "+event.Message)
+	}
+	return messages
+}
 
 // deleteClaims deletes all but the named one.
 func (r *rig) deleteClaims(except string) error {
@@ -29,7 +58,7 @@ func (r *rig) bindClaimant() (port int32, leave, comeBack func()) {
 	pods := r.cluster.Client.CoreV1().Pods(namespace)
 	bind := func() (address string) {
 		r.await(func() error {
-			_, err := pods.Create(r.t.Context(), testenv.Pod(namespace, claimant, "game: udp,keep"), metav1.CreateOptions{})
+			_, err := pods.Create(r.t.Context(), r.claimant, metav1.CreateOptions{})
 			return ignore(apierrors.IsAlreadyExists, err)
 		})
 		r.await(func() error {

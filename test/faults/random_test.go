@@ -38,6 +38,7 @@ type rig struct {
 	churn      *churn
 	random     *rand.Rand
 	nodes      int
+	claimant   *v1.Pod
 	// inOutage is set while the control plane may not answer, so that no controller can be started.
 	inOutage bool
 }
@@ -105,6 +106,7 @@ func newRig(t *testing.T, c *testenv.Cluster, scale int, lease string) *rig {
 	r.churn = newChurn(c, r.history, scale)
 	r.churn.claims = apiOf(t, c).Claims(namespace)
 	r.addNeighbours()
+	r.addClaimantsSet()
 	for name, pool := range pools {
 		r.setPool(name, pool.First, pool.Last)
 	}
@@ -236,6 +238,7 @@ func (r *rig) report(start time.Time) {
 	}
 	all := r.history.totals()
 	r.t.Logf("%d claims were written, and the stock scheduler bound %d pods", all.Claims, all.ForeignBinds)
+	r.t.Logf("claims that were over a limit: %q", r.droppedClaims())
 	r.t.Logf("binds were checked %d times against a claim, %d against kept ports and %d against an endpoint", all.BindsBesideClaims, all.BindsBesideKept, all.BindsBesideEndpoints)
 	r.t.Logf("seed %d: %d binds (%d with host ports), %d pods that had to wait, %d faults, %d leader changes, %d violations in %s",
 		*seed, all.Binds, all.BindsWithPorts, r.churn.refused.Load(), faults, all.leaders-1, len(all.violations), time.Since(start).Round(time.Second))

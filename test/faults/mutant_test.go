@@ -33,7 +33,7 @@ var (
 	noSplit     = mutation{"internal/scheduler/takeover/replacements.go", "splitReplacements", `return pods`}
 	noClearing  = mutation{"internal/scheduler/staleslices/staleslices.go", "remove", `return nil`}
 	noAvoiding  = mutation{"internal/scheduler/foreign/foreign.go", "portsOf", `return nil`}
-	noExpecting = mutation{"internal/scheduler/liveclaims/liveclaims.go", "expect", `return`}
+	noExpecting = mutation{"internal/scheduler/liveclaims/liveclaims.go", "claimFor", `return nil`}
 )
 
 // mutant returns a scheduler with one mutation in effect.

@@ -15,8 +15,11 @@ import (
 // maxAttempts bounds how long a pod that cannot be bound keeps its ports from others.
 const maxAttempts = 4
 
-// Commit binds the pod. For a pod with ports, an error means that no Binding has been
-// applied and none can be, so the ports may be given away. Commit does not return until
+// ErrGoneUnseen says that the pod was deleted before it could be seen whether a Binding had been applied.
+var ErrGoneUnseen = errors.New("the pod was deleted, perhaps after it was bound")
+
+// Commit binds the pod. For a pod with ports, an error means that it does not hold them
+// and never will, so they may be given away. Commit does not return until
 // it knows that, unless ctx ends, which happens only when the scheduler stops.
 func (b *Binding) Commit(ctx context.Context) error {
 	if b.Dispatcher != nil {
@@ -38,6 +41,9 @@ func (b *Binding) commit(ctx context.Context) error {
 		}
 		if pod, err = b.settle(ctx, pod); err != nil {
 			return fmt.Errorf("the outcome of the bind is unknown: %w", errors.Join(cause, err))
+		}
+		if pod == nil && !apierrors.IsNotFound(cause) {
+			return ErrGoneUnseen
 		}
 		if pod != nil && b.committed(pod) {
 			return nil

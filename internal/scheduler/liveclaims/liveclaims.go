@@ -56,6 +56,8 @@ type Store struct {
 type entry struct {
 	// written is the HostPortClaim, and unwritten what that should say since the pod's last bind, and does not yet.
 	written, unwritten *claims.Claim
+	// sending is what it should say if the bind in flight commits.
+	sending *claims.Claim
 	// lastSeen is when this process saw the pod go, or first missed it.
 	lastSeen time.Time
 	// boundAt is when it learnt of the bind that unwritten is for.
@@ -128,28 +130,47 @@ func (s *Store) PodChanged(before, after *v1.Pod) {
 	switch {
 	case after == nil:
 	case before == nil || before.Spec.NodeName != after.Spec.NodeName:
-		s.edit(claims.NameOf(after), func(e *entry) { s.expect(e, after) })
+		s.edit(claims.NameOf(after), func(e *entry) { s.expect(e, s.claimFor(e, after)) })
 	case after.Spec.NodeName == "" && !podports.SameRequests(before, after):
 		s.edit(claims.NameOf(after), func(*entry) {})
 	}
 }
 
-// Bound takes a pod as the scheduler has just bound it, which the pod informer may not show yet.
-func (s *Store) Bound(pod *v1.Pod) {
+// Binding takes a pod as it will be if the bind that is about to be sent commits, and keeps its ports from now on.
+// The pod could otherwise run and be deleted before either the reply or the watch has shown the bind.
+func (s *Store) Binding(pod *v1.Pod) (settle func(bound bool)) {
+	var sending *claims.Claim
 	s.edit(claims.NameOf(pod), func(e *entry) {
-		// If the informer has moved on to the pod's deletion, this news is old.
-		if known := s.Pod(claims.NameOf(pod)); known != nil && known.UID == pod.UID {
-			s.expect(e, pod)
-		}
+		sending = s.claimFor(e, pod)
+		e.sending = sending
 	})
+	return func(bound bool) {
+		s.edit(claims.NameOf(pod), func(e *entry) {
+			if e.sending != sending {
+				return // a later pod of this name is being bound
+			}
+			if e.sending = nil; bound {
+				s.expect(e, sending)
+			}
+		})
+	}
 }
 
-// expect notes the claim that a pod should have, if it is bound and keeps ports.
-func (s *Store) expect(e *entry, pod *v1.Pod) {
-	if wanted := claims.For(pod, claims.DefaultTerms); wanted != nil && !s.Off() {
-		if e.written != nil {
-			wanted.Terms = e.written.Terms
-		}
+// claimFor returns the claim that a pod should have, or nil unless it is bound and keeps ports.
+func (s *Store) claimFor(e *entry, pod *v1.Pod) *claims.Claim {
+	wanted := claims.For(pod, claims.DefaultTerms)
+	if wanted == nil || s.Off() {
+		return nil
+	}
+	if e.written != nil {
+		wanted.Terms = e.written.Terms
+	}
+	return wanted
+}
+
+// expect notes what the HostPortClaim should say after a bind. wanted may be nil.
+func (s *Store) expect(e *entry, wanted *claims.Claim) {
+	if wanted != nil {
 		e.unwritten, e.boundAt = wanted, s.Clock.Now()
 	}
 }
@@ -160,8 +181,8 @@ func (e *entry) isWritten() bool {
 	return e.written != nil && e.written.KeepsSame(e.unwritten) && (e.written.AwaySince.IsZero() || !e.written.AwaySince.Before(e.boundAt.Truncate(time.Second)))
 }
 
-// claim returns the newer of the two, or nil.
-func (e *entry) claim() *claims.Claim { return cmp.Or(e.unwritten, e.written) }
+// claim returns the one that counts, or nil. A bind that may yet fail does not displace an earlier claim.
+func (e *entry) claim() *claims.Claim { return cmp.Or(e.unwritten, e.written, e.sending) }
 
 // edit changes the entry of a name, and then works out whether its claim is in force.
 func (s *Store) edit(name types.NamespacedName, change func(*entry)) {

@@ -171,17 +171,28 @@ func TestWithoutAController(t *testing.T) {
 		r.after(time.Minute, true)
 		r.wantWrites(3)
 	})
-	run(t, "the watch never shows the bind", func(r *rig) {
+	run(t, "the pod is deleted before the reply, and the watch never shows the bind", func(r *rig) {
 		r.see(pending("1", "p: tcp,keep"))
-		r.Bound(r.bound("1"))
+		settle := r.Binding(r.bound("1"))
 		r.see(nil)
+		r.after(time.Minute, true)
+		r.wantWrites(0)
+		settle(true)
 		r.after(time.Minute, true)
 		r.wantWrites(1)
 	})
-	run(t, "late news of a bind does not undo the next", func(r *rig) {
-		r.see(pending("2"))
-		r.Bound(r.bound("1"))
-		r.after(0, false)
+	run(t, "a bind that fails keeps nothing", func(r *rig) {
+		r.see(pending("1", "p: tcp,keep"))
+		r.Binding(r.bound("1"))(false)
+		r.after(time.Minute, false)
+		r.wantWrites(0)
+	})
+	run(t, "the late outcome of a bind does not undo the next", func(r *rig) {
+		settle := r.Binding(r.bound("1"))
+		r.see(pending("2", "p: tcp,keep"))
+		r.Binding(r.bound("2"))
+		settle(false)
+		r.after(0, true)
 	})
 	run(t, "an earlier absence is struck from the claim", func(r *rig) {
 		r.controllerWrites(time.Now())

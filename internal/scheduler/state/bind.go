@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/portcache"
 )
@@ -38,12 +39,15 @@ func (s *State) isContested(port podports.Holding, cycle *portcache.Cycle) bool 
 		})
 }
 
-// Bound takes a bind that has committed. The watch may show it late, or never if the pod is soon deleted.
-func (s *State) Bound(pod *v1.Pod, node string, annotations map[string]string) {
+// Binding takes a bind that is about to be sent. Call settle with its outcome.
+func (s *State) Binding(pod *v1.Pod, cycle *portcache.Cycle, annotations map[string]string) (settle func(bound bool)) {
+	if claims.Wanted(cycle.Demand.Requests) == 0 {
+		return func(bool) {}
+	}
 	bound := *pod
-	bound.Spec.NodeName, bound.Annotations = node, maps.Clone(pod.Annotations)
+	bound.Spec.NodeName, bound.Annotations = cycle.Node, maps.Clone(pod.Annotations)
 	maps.Copy(bound.Annotations, annotations)
-	s.Claims.Bound(&bound)
+	return s.Claims.Binding(&bound)
 }
 
 // RolledBack wakes the pods that can use the ports of a bind that has failed.

@@ -2,11 +2,11 @@ package hostports
 
 import (
 	"context"
+	"errors"
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/scheduler/binding"
 	"hostports.dev/scheduler/internal/scheduler/portcache"
@@ -32,11 +32,12 @@ func (pl *HostPorts) Bind(ctx context.Context, state fwk.CycleState, pod *v1.Pod
 	if b.Annotations, err = podports.BindingAnnotations(pod, nodeName, cycle.Addresses, cycle.Demand.Requests, cycle.Ports); err != nil {
 		return fwk.AsStatus(err)
 	}
-	if err := b.Commit(ctx); err != nil || len(cycle.Ports) == 0 {
+	settle := pl.profile.Binding(pod, cycle, b.Annotations)
+	err = b.Commit(ctx)
+	// A pod that may have run on its kept ports gets them back, as one that surely has.
+	settle(err == nil || errors.Is(err, binding.ErrGoneUnseen))
+	if err != nil || len(cycle.Ports) == 0 {
 		return fwk.AsStatus(err)
-	}
-	if claims.Wanted(cycle.Demand.Requests) > 0 {
-		pl.profile.Bound(pod, nodeName, b.Annotations)
 	}
 	pl.reportBound(pod, cycle)
 	pl.reportChanges(pod, cycle)

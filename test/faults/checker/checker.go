@@ -75,6 +75,9 @@ type Checker struct {
 	// promised has what each pod that has run under the present leader keeps, whether or not a claim says so.
 	promised  map[string]*claim
 	endpoints map[string]*endpoint
+	// doubts counts the pods with keep that were deleted unbound. A scheduler that was binding one cannot know that, and may write its claim.
+	doubts     map[string]int
+	asksToKeep map[string]bool
 	// kept has every claim that a pod has had grounds for.
 	kept        map[string]bool
 	leaderSince int64
@@ -104,6 +107,7 @@ func New(pools map[string]Pool) *Checker {
 	return &Checker{
 		pools: pools, bound: map[string]*holder{}, created: map[string]int64{}, waited: map[string]int64{},
 		claims: map[string]*claim{}, promised: map[string]*claim{}, endpoints: map[string]*endpoint{}, kept: map[string]bool{},
+		doubts: map[string]int{}, asksToKeep: map[string]bool{},
 	}
 }
 
@@ -119,6 +123,7 @@ func (c *Checker) Put(revision int64, pod *v1.Pod) {
 		c.report(Changed, revision, "%s was bound to %s with %v and is now on %q with %v", key, h.pod.Spec.NodeName, assignment(h.pod), pod.Spec.NodeName, assignment(pod))
 	case pod.Spec.NodeName == "":
 		c.waited[key] = revision
+		c.asksToKeep[key] = slices.ContainsFunc(requestNames(pod), func(name string) bool { return hasKeep(pod, name) })
 		return
 	case !known:
 		h = c.bind(revision, key, pod)
@@ -134,6 +139,14 @@ func (c *Checker) Put(revision int64, pod *v1.Pod) {
 // Delete replays the removal of the pod namespace/name. A pod that is only
 // terminating has not been removed.
 func (c *Checker) Delete(key string) {
+	if c.bound[key] == nil && c.asksToKeep[key] {
+		c.doubts[key]++
+		delete(c.promised, key)
+		if own := c.claims[key]; own != nil {
+			own.outdated = true
+		}
+	}
+	delete(c.asksToKeep, key)
 	delete(c.bound, key)
 	delete(c.created, key)
 	delete(c.waited, key)

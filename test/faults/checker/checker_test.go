@@ -172,6 +172,7 @@ func TestClaimAndEndpointRules(t *testing.T) {
 		"it was given up":                   {[]step{kept, claim("n1", 7000), remove("a"), elect, giveUp, rival}, nil},
 		"its pod has moved":                 {[]step{kept, claim("n1", 7000), remove("a"), elect, moved, rival}, nil},
 		"it ran, and has no claim yet":      {[]step{kept, runs, remove("a"), rival}, []Rule{GivenAway}},
+		"its bind was in doubt":             {[]step{put("a", annotate(requestPrefix+"p", "tcp,keep"), on("")), remove("a"), claim("n1", 7000), claim("n2", 7000)}, []Rule{Unfounded}},
 		"it never ran":                      {[]step{kept, remove("a"), rival}, nil},
 		"it ran under the last leader":      {[]step{kept, runs, remove("a"), elect, rival}, nil},
 		"it ran and was given up":           {[]step{kept, runs, remove("a"), giveUp, rival}, nil},

@@ -51,7 +51,10 @@ func (c *Checker) PutClaim(revision int64, key string, data []byte) {
 		slices.Sort(e.Protocols)
 		next.ports = append(next.ports, e.ports()...)
 	}
-	if !c.kept[key+" "+next.String()] {
+	if grounds := key + " " + next.String(); !c.kept[grounds] && c.doubts[key] > 0 {
+		c.doubts[key]--
+		c.kept[grounds] = true
+	} else if !c.kept[grounds] {
 		c.report(Unfounded, revision, "the claim %s keeps %s, which no pod of that name was given with keep", key, next)
 	}
 	if old := c.claims[key]; old == nil || old.String() != next.String() {
@@ -102,10 +105,14 @@ func (c *Checker) checkClaims(revision int64, key string, h *holder) {
 	}
 }
 
+func hasKeep(pod *v1.Pod, request string) bool {
+	return slices.Contains(strings.Split(pod.Annotations[requestPrefix+request], ","), "keep")
+}
+
 func keptBy(pod *v1.Pod, pools map[string]Pool) *claim {
 	kept := &claim{node: pod.Spec.NodeName}
 	for _, name := range requestNames(pod) {
-		if slices.Contains(strings.Split(pod.Annotations[requestPrefix+name], ","), "keep") {
+		if hasKeep(pod, name) {
 			e, _ := granted(pod, name, pools) // grantedPorts reports what is wrong
 			kept.ports = append(kept.ports, e.ports()...)
 		}

@@ -70,7 +70,7 @@ func TestRealCapacityKillsNoPod(t *testing.T) {
 	survive("turned on", "true")
 	survive("empty device-plugins directory", "rm -f /var/lib/kubelet/device-plugins/*")
 
-	kubectl("patch", "hostportpool/a", "--type=merge", `--patch={"spec":{"ports":"17000"}}`)
+	kubectl("patch", "hostportpool/a", "--type=merge", fmt.Sprintf(`--patch={"spec":{"ports":"%d"}}`, portOf(t, running[1], "game")))
 	kubectl("delete", "hostportpool/b")
 	advertises(map[string]int64{"a": 6})
 	survive("shrunk and deleted", "true")

@@ -45,16 +45,17 @@ type Pods interface {
 // Guard has a copy of our slices.
 type Guard struct {
 	*mirror.Status
-	client kubernetes.Interface
-	pods   Pods
-	slices cache.Indexer
-	nodes  workqueue.TypedDelayingInterface[string]
+	client   kubernetes.Interface
+	pods     Pods
+	slices   cache.Indexer
+	nodes    workqueue.TypedDelayingInterface[string]
+	settling settling
 }
 
 // New returns a guard that knows of no slice.
 func New(client kubernetes.Interface, pods Pods, clock clock.WithTicker) *Guard {
 	return &Guard{
-		Status: mirror.NewStatus("the controller's EndpointSlices"), client: client, pods: pods,
+		Status: mirror.NewStatus("the controller's EndpointSlices"), client: client, pods: pods, settling: settling{clock: clock},
 		slices: cache.NewIndexer(cache.MetaNamespaceKeyFunc, cache.Indexers{byNode: func(slice any) ([]string, error) {
 			return []string{nodeOf(slice.(*discoveryv1.EndpointSlice))}, nil
 		}}),
@@ -88,6 +89,9 @@ func (g *Guard) Put(slice *discoveryv1.EndpointSlice) {
 
 // Remove takes the name of a deleted slice.
 func (g *Guard) Remove(name cache.ObjectName) {
+	if slice, known, _ := g.slices.GetByKey(name.String()); known {
+		g.settling.add(slice.(*discoveryv1.EndpointSlice))
+	}
 	_ = g.slices.Delete(&metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name}) // a store in memory cannot fail
 }
 
@@ -110,21 +114,19 @@ func (g *Guard) podOf(slice *discoveryv1.EndpointSlice) *v1.Pod {
 	return g.pods.Get(types.NamespacedName{Namespace: slice.Namespace, Name: services.Target(slice).Name})
 }
 
-// Clear returns once no slice of a departed pod leads to any of the ports on the node.
+// Clear returns once no slice of a departed pod leads to any of the ports on the node, and the proxies have had time to notice.
 func (g *Guard) Clear(ctx context.Context, node string, ports []podports.Holding) error {
-	leadsThere := func(port discoveryv1.EndpointPort) bool {
-		return slices.ContainsFunc(ports, services.PortOf(port).Overlaps)
-	}
 	for _, slice := range g.on(node) {
-		if slices.ContainsFunc(slice.Ports, leadsThere) && services.IsDead(slice, g.podOf(slice)) {
+		if leadsTo(slice, ports) && services.IsDead(slice, g.podOf(slice)) {
 			if err := g.remove(ctx, slice); err != nil {
 				// The cause is logged and not returned, because it names another tenant's objects.
 				klog.FromContext(ctx).Error(err, "Cannot delete a stale EndpointSlice", "slice", klog.KObj(slice))
 				return fmt.Errorf("an endpoint of the port's last holder on node %s cannot be deleted: see the scheduler's log", node)
 			}
+			g.settling.add(slice) // the watch may not have told of it yet
 		}
 	}
-	return nil
+	return g.settling.wait(ctx, node, ports)
 }
 
 // Run sweeps the nodes on which something has changed, until ctx ends.

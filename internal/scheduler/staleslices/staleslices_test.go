@@ -74,10 +74,28 @@ func TestClear(t *testing.T) {
 		"another node":         {nil, "n2", v1.ProtocolTCP, false},
 		"another protocol":     {nil, "n1", v1.ProtocolUDP, false},
 	} {
-		g, client := newGuard(t, c.pods)
-		if err := g.Clear(t.Context(), c.node, podports.Static(holder("b", "3", c.protocol))); err != nil || hasDeleted(client) != c.want {
-			t.Errorf("%s: deleted is %t, and the error %v", name, hasDeleted(client), err)
-		}
+		synctest.Test(t, func(t *testing.T) {
+			g, client := newGuard(t, c.pods)
+			start := time.Now()
+			err := g.Clear(t.Context(), c.node, podports.Static(holder("b", "3", c.protocol)))
+			if waited := time.Since(start); err != nil || hasDeleted(client) != c.want || (waited == settleTime) != c.want {
+				t.Errorf("%s: deleted is %t after %s, and the error %v", name, hasDeleted(client), waited, err)
+			}
+		})
+	}
+}
+
+func TestClearWaitsOutAnothersDeletion(t *testing.T) {
+	for ago, want := range map[time.Duration]time.Duration{time.Second: settleTime - time.Second, settleTime: 0} {
+		synctest.Test(t, func(t *testing.T) {
+			g, _ := newGuard(t, podList{})
+			g.Remove(cache.MetaObjectToName(slice))
+			time.Sleep(ago)
+			start := time.Now()
+			if testenv.Must(t, g.Clear(t.Context(), "n1", podports.Static(target))); time.Since(start) != want {
+				t.Errorf("%s after the deletion, the bind waited %s, want %s", ago, time.Since(start), want)
+			}
+		})
 	}
 }
 
@@ -87,8 +105,6 @@ func TestASliceThatStaysStopsTheBindAndIsNotNamed(t *testing.T) {
 	if err := g.Clear(t.Context(), "n1", podports.Static(target)); err == nil || strings.Contains(err.Error(), "secret") {
 		t.Errorf("got %v", err)
 	}
-	g.Remove(cache.MetaObjectToName(slice))
-	testenv.Must(t, g.Clear(t.Context(), "n1", podports.Static(target)))
 }
 
 func TestSweep(t *testing.T) {

@@ -17,12 +17,16 @@ import (
 
 // BeforeBind returns once nothing but the pod will have its ports, or be sent traffic for them.
 func (s *State) BeforeBind(ctx context.Context, pod *v1.Pod, cycle *portcache.Cycle) error {
+	// This can wait, so it comes first.
+	if err := s.Endpoints.Clear(ctx, cycle.Node, cycle.Holdings(pod)); err != nil {
+		return err
+	}
 	for _, port := range cycle.Ports {
 		if s.isContested(port.Holding(), cycle) {
 			return fmt.Errorf("a pod of another scheduler has declared host port %s since it was reserved", port.Holding())
 		}
 	}
-	return s.Endpoints.Clear(ctx, cycle.Node, cycle.Holdings(pod))
+	return nil
 }
 
 // isContested reports whether another scheduler's pod has the port on the cycle's node, or may get it. Admission

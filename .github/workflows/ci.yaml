@@ -17,7 +17,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [lint, test, test-race, e2e-kind]
+        target: [lint, test, test-oldest, test-race, e2e-kind]
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:

@@ -6,13 +6,15 @@ E2E_ARCH ?= $(shell go env GOARCH)
 E2E_TEST = go test -vet=off -count=1 -timeout 45m -v $(E2E_FLAGS)
 E2E_KUBERNETES := kube-controller-manager kube-scheduler kube-proxy kubelet
 
-.PHONY: e2e e2e-examples e2e-lifecycle released-images e2e-existing e2e-images e2e-packages e2e-programs bench-agent
+.PHONY: e2e-node e2e e2e-examples e2e-lifecycle released-images e2e-existing e2e-images e2e-packages e2e-programs bench-agent
 
 # The nodes load the images under the chart's default names.
 e2e e2e-examples e2e-lifecycle: override REGISTRY = localhost
 
-e2e: e2e-packages e2e-images e2e-programs ## Send real packets through two real kubelets (Linux, root)
+e2e-node: e2e-packages bin/agent bin/e2e/etcd bin/e2e/kube-apiserver ## Send real packets through the agent's rules, without kubelets (Linux, root)
 	$(E2E_TEST) -tags e2e ./test/e2e/node
+
+e2e: e2e-node e2e-images e2e-programs ## Send real packets through two real kubelets as well (Linux, root)
 	$(E2E_TEST) -tags e2e -exec $(CURDIR)/hack/e2e/cluster.sh ./test/e2e
 
 e2e-examples: e2e-packages e2e-images e2e-programs kubeadm-programs bin/prometheus bin/kubectl-hostports ## Run the examples' real servers there, with DNS, Prometheus and capacity (Debian, root)

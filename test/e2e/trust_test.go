@@ -53,9 +53,11 @@ func listens(t *testing.T, node worker, within, want string) error {
 // policies let nobody else write a record.
 func misbind(t *testing.T, namespace, name string, node worker, port int) *v1.Pod {
 	t.Helper()
-	pod := server(namespace, name, podNetwork, "8080")
-	pod.Spec.SchedulerName = "nobody"
-	pod.Spec.ReadinessGates = []v1.PodReadinessGate{{ConditionType: podports.ForwardedGate}}
+	pod := server(namespace, name, podNetwork, "8080", "web: 8080/tcp+udp")
+	// This keeps the real scheduler from placing the pod, and the kubelet does not check it.
+	pod.Spec.Affinity.PodAffinity = &v1.PodAffinity{RequiredDuringSchedulingIgnoredDuringExecution: []v1.PodAffinityTerm{
+		{TopologyKey: v1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "absent"}}},
+	}}
 	pod = cluster.Create(t, pod)
 	request, err := podports.ParseRequest("web", "8080/tcp+udp")
 	testenv.Must(t, err)

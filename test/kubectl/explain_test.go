@@ -105,7 +105,7 @@ func TestNomineesCountAsInScheduler(t *testing.T) {
 
 func TestProfileWithMultiPointAlone(t *testing.T) {
 	withBind := func(bind string) string {
-		return strings.Replace(testenv.Config(smallPools), "bind: {enabled: [{name: HostPorts}]}", "bind: "+bind, 1)
+		return strings.Replace(testenv.Config(smallPools), `"bind":{"enabled":[{"name":"HostPorts"}]}`, "bind: "+bind, 1)
 	}
 	w := worldOf(t, withBind("{disabled: [{name: DefaultBinder}]}"))
 	w.node("n1", nil)

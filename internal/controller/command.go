@@ -3,6 +3,7 @@ package controller
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"time"
 
@@ -21,6 +22,9 @@ import (
 
 // gcPercent keeps the heap near what the caches hold. Most garbage is other people's pods, which die young.
 const gcPercent = 40
+
+// minHeap keeps a controller with small caches from collecting its garbage many times a second.
+const minHeap = 32 << 20
 
 // NewCommand returns the controller's command line.
 func NewCommand() *cobra.Command {
@@ -46,6 +50,7 @@ func NewCommand() *cobra.Command {
 		},
 		RunE: func(command *cobra.Command, _ []string) error {
 			debug.SetGCPercent(gcPercent)
+			defer runtime.KeepAlive(make([]byte, minHeap)) // never touched, so it takes no memory
 			klog.FromContext(command.Context()).Info("Starting", "version", version.Version)
 			return Run(command.Context(), o)
 		},

@@ -99,7 +99,9 @@ func watchStrangers(t *testing.T, service *v1.Service, own, relay *v1.Pod) (chec
 	}
 	via := nodeOf(relay).endpoints(portOf(t, relay, "game"))[0]
 	for _, network := range networks {
-		watch(network+" at the cluster IP", func() (echo.Answer, error) { return echo.AskVia(via, network, net.JoinHostPort(service.Spec.ClusterIP, "80")) })
+		watch(network+" at the cluster IP", func() (echo.Answer, error) {
+			return echo.AskVia(via, network, net.JoinHostPort(service.Spec.ClusterIP, "80"))
+		})
 	}
 	return func() {
 		for _, check := range checks {

@@ -115,7 +115,7 @@ func (r rig) expect(delay time.Duration, want resources.Counts) {
 	if r.queue.Delays["n1"] != delay {
 		r.Errorf("the node is due after %v, want %v", r.queue.Delays["n1"], delay)
 	}
-	r.Rig.Clock.Step(delay)
+	r.Clock.Step(delay)
 	if got := r.look(); !maps.Equal(got, want) {
 		r.Errorf("the node has %v, want %v", got, want)
 	}
@@ -127,18 +127,18 @@ func TestNodeFollowsPoolsAndPods(t *testing.T) {
 		return resources.Counts{"tcp.hostports.dev/default": others, "sctp.hostports.dev/default": others, udp: inUDP}
 	}
 	pod := looptest.Bound(counted("a", "udp,count=10"), "n1", 7000)
-	r.Must(r.Rig.Client.Create(t.Context(), pod))
+	r.Must(r.Client.Create(t.Context(), pod))
 	r.expect(0, sizes(10, 10))
 
 	pool := looptest.Pool("default", "")
 	r.Read(pool)
 	moved := pool.DeepCopy()
 	moved.Spec.Ports, moved.Generation = "7100-7104", pool.Generation+1
-	r.Must(r.Rig.Client.Update(t.Context(), moved))
+	r.Must(r.Client.Update(t.Context(), moved))
 	r.poolChanged(t.Context(), pool, moved, r.queue)
 	r.expect(0, sizes(5, 15))
 
-	r.Must(r.Rig.Client.Delete(t.Context(), pod))
+	r.Must(r.Client.Delete(t.Context(), pod))
 	r.podChanged(t.Context(), pod, nil, r.queue)
 	r.expect(podPeriod, sizes(5, 5))
 
@@ -171,9 +171,9 @@ func TestManyPoolsAreAdvertisedOnDemand(t *testing.T) {
 
 	r.podChanged(t.Context(), elsewhere, nil, r.queue)
 	r.podChanged(t.Context(), nil, waiting, r.queue) // a successor costs no look at any node
-	r.Rig.Clock.Step(time.Minute)
+	r.Clock.Step(time.Minute)
 	r.podChanged(t.Context(), waiting, nil, r.queue)
-	r.Rig.Clock.Step(-time.Minute)
+	r.Clock.Step(-time.Minute)
 	r.expect(linger, resources.Counts{udp: 10})
 	r.expect(time.Minute, nil)
 }
@@ -185,7 +185,7 @@ func TestCapacityOffServesOnlyPodsThatWait(t *testing.T) {
 	handWritten.Annotations = nil
 	r.podChanged(t.Context(), nil, handWritten, r.queue)
 
-	r.Rig.Clock.Step(time.Hour) // a replica that still counts may outlast the leader's start by any time
+	r.Clock.Step(time.Hour) // a replica that still counts may outlast the leader's start by any time
 	waiting := counted("a", "udp")
 	r.podChanged(t.Context(), nil, waiting, r.queue)
 	r.expect(0, resources.Counts{udp: 10})

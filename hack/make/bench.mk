@@ -35,7 +35,11 @@ bench-proxy: e2e-packages bin/controller ## Measure what a Service of 5,000 assi
 
 FUZZTIME ?= 10m
 
-fuzz: ## Fuzz the range, request and record parsers, each for FUZZTIME
+fuzz: ## Fuzz the parsers, admission and the renderer, each for FUZZTIME
+	go test -run '^$$' -fuzz '^FuzzAdmitPod$$' -fuzztime $(FUZZTIME) ./internal/admission
+	go test -run '^$$' -fuzz '^FuzzEdit$$' -fuzztime $(FUZZTIME) ./internal/probe/render
+	go test -run '^$$' -fuzz '^FuzzTargetPorts$$' -fuzztime $(FUZZTIME) ./internal/ports/services
+	go test -run '^$$' -fuzz '^FuzzRemoved$$' -fuzztime $(FUZZTIME) ./internal/ports/podports
 	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime $(FUZZTIME) ./internal/ports/portset
 	go test -run '^$$' -fuzz '^FuzzParseRequest$$' -fuzztime $(FUZZTIME) ./internal/ports/podports
 	go test -run '^$$' -fuzz '^FuzzParseRecord$$' -fuzztime $(FUZZTIME) ./internal/ports/podports

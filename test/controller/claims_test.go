@@ -231,6 +231,7 @@ func TestClaims(t *testing.T) {
 		} {
 			w.leave(current)
 			spoil(current.Spec.NodeName)
+			defer w.restoreNode(current.Spec.NodeName) // later tests name their nodes
 			w.awaitScheduler()
 			next := w.bind(w.pod("db-0", "db: tcp,keep"))
 			if w.hasEvent(next, "HostPortClaimNotKept", why); next.Spec.NodeName == current.Spec.NodeName || address(next)[len(next.Spec.NodeName):] != address(current)[len(current.Spec.NodeName):] {

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/gentype"
@@ -62,6 +63,17 @@ func (w world) node(name string, labels ...string) *v1.Node {
 func (w world) patchNode(name, patch string, subresource ...string) {
 	w.Helper()
 	_, err := w.Client.CoreV1().Nodes().Patch(w.Context(), name, types.MergePatchType, []byte(patch), metav1.PatchOptions{}, subresource...)
+	w.must(err)
+}
+
+// restoreNode makes a node as it was first created, whether it has been changed or deleted.
+func (w world) restoreNode(name string) {
+	w.Helper()
+	nodes := w.Client.CoreV1().Nodes()
+	if err := nodes.Delete(w.Context(), name, metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		w.must(err)
+	}
+	_, err := nodes.Create(w.Context(), w.node(name), metav1.CreateOptions{})
 	w.must(err)
 }
 

@@ -42,7 +42,7 @@ func runningPod(i, nodes int, app string, assigned bool) *v1.Pod {
 	}
 	pod.Annotations[podports.RequestPrefix+"game"] = "tcp"
 	requests, _ := podports.Requests(pod)
-	pod.Annotations, _ = podports.BindingAnnotations(pod, pod.Spec.NodeName, podports.Addresses{Preferred: "192.0.2.1"}, requests, []podports.Assigned{requests[0].Assign(20000 + i%10000)})
+	pod.Annotations, _ = podports.BindingAnnotations(pod, pod.Spec.NodeName, podports.Addresses{Preferred: "192.0.2.1"}, requests, []podports.Assigned{requests[0].Assign(20000 + (i+i/10000)%10000)}) // no two on a node are alike
 	pod.Annotations[podports.RequestPrefix+"game"] = "tcp"
 	return pod
 }

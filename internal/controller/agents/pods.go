@@ -23,7 +23,7 @@ func agentAmong(pods []*v1.Pod, now time.Time) (ready bool, pullLeft time.Durati
 	for _, pod := range pods {
 		switch {
 		case !view.IsAgent(pod):
-		case slices.ContainsFunc(pod.Status.Conditions, isReady):
+		case view.IsReady(pod):
 			return true, 0
 		case isBeingCreated(pod):
 			pullLeft = max(pullLeft, pod.CreationTimestamp.Add(pullWithin).Sub(now))
@@ -31,8 +31,6 @@ func agentAmong(pods []*v1.Pod, now time.Time) (ready bool, pullLeft time.Durati
 	}
 	return false, pullLeft
 }
-
-func isReady(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue }
 
 // isBeingCreated reports whether the kubelet is at work on the pod, and has met no error.
 func isBeingCreated(pod *v1.Pod) bool {

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/endpointslice/trafficdist"
 
+	"hostports.dev/scheduler/internal/controller/view"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/services"
 )
@@ -128,7 +129,7 @@ func labelsFor(s *service) map[string]string {
 
 func endpointFor(s *service, b backend, address string) discoveryv1.Endpoint {
 	terminating := b.DeletionTimestamp != nil
-	serving := slices.ContainsFunc(b.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue })
+	serving := view.IsReady(b.Pod)
 	endpoint := discoveryv1.Endpoint{
 		Addresses:  []string{address},
 		Conditions: discoveryv1.EndpointConditions{Ready: new(s.Spec.PublishNotReadyAddresses || serving && !terminating), Serving: &serving, Terminating: &terminating},

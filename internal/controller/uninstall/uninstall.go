@@ -158,7 +158,7 @@ func (c cleaner) awaitWipers(ctx context.Context, nodes []string) (wiped []strin
 	err = wait.PollUntilContextTimeout(ctx, time.Second, c.Patience, true, func(ctx context.Context) (bool, error) {
 		pods, err := view.Pods(ctx, c, client.InNamespace(c.Namespace), client.MatchingLabels{"app.kubernetes.io/name": wiperName})
 		for _, pod := range pods {
-			if waiting.Has(pod.Spec.NodeName) && slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue }) {
+			if waiting.Has(pod.Spec.NodeName) && view.IsReady(pod) {
 				waiting.Delete(pod.Spec.NodeName)
 				wiped = append(wiped, pod.Spec.NodeName)
 			}

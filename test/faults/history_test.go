@@ -242,10 +242,6 @@ func (h *history) wantClean(t testing.TB) {
 func (h *history) wantBroken(t testing.TB, rule checker.Rule) {
 	t.Helper()
 	found := h.violations(t)
-	// The scheduler goes on to stop the second of two pods that have met, and the history may show that already.
-	if len(found) == 2 && found[0].Rule == checker.Met && found[1].Rule == checker.Evicted {
-		found = found[:1]
-	}
 	if len(found) != 1 || found[0].Rule != rule {
 		t.Fatalf("the checker found %v, want the rule %q broken once", found, rule)
 	}

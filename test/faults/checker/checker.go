@@ -97,7 +97,7 @@ type holder struct {
 	ports   []hostPort // none once the pod has finished
 	// numbers has what it shares with its groups, until it has finished.
 	numbers map[string]string
-	// cameSecond is set if an unadmitted pod had one of its ports when it was bound, and rejected once the scheduler has stopped it.
+	// cameSecond is set if it met another pod's port when it was bound, and rejected once the scheduler has stopped it.
 	cameSecond, rejected bool
 	// byLeader is set if no earlier leader than the one at that time can have bound it.
 	byLeader bool
@@ -181,9 +181,9 @@ func (c *Checker) bind(revision int64, key string, pod *v1.Pod) *holder {
 			continue
 		}
 		for _, mine := range h.ports {
-			if rule := clash(mine, other.ports, h.isForeign() || other.isForeign()); rule == Met && (h.isUnadmitted() || other.isUnadmitted()) {
-				h.cameSecond = true
-			} else if rule != "" {
+			rule := clash(mine, other.ports, h.isForeign() || other.isForeign())
+			h.cameSecond = h.cameSecond || rule == Met
+			if excused := rule == Met && (h.isUnadmitted() || other.isUnadmitted()); rule != "" && !excused {
 				c.report(rule, revision, "%s (%s) got %s on %s, which %s (%s) has held since revision %d",
 					key, pod.UID, mine, pod.Spec.NodeName, otherKey, other.pod.UID, other.boundAt)
 				break

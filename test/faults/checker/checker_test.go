@@ -232,6 +232,7 @@ func TestGroupAndLatecomerRules(t *testing.T) {
 		"the leader is only told":      {steps: []step{put("b", inTeam("blue", led, 7000), func(pod *v1.Pod) { pod.Labels["role"] = "a" })}, want: []Rule{Incomplete}},
 		"a latecomer is left to run":   {steps: []step{put("a", tcp), put("b", unadmitted)}, meeting: 1},
 		"a latecomer is stopped":       {steps: []step{put("a", tcp), put("b", unadmitted), put("b", unadmitted, rejected)}},
+		"an admitted one is stopped":   {steps: []step{put("a", tcp), put("b", foreign, static("")), put("b", foreign, static(""), rejected)}, want: []Rule{Met}},
 		"the holder is stopped":        {steps: []step{put("a", tcp), put("b", unadmitted), put("a", tcp, rejected)}, want: []Rule{Evicted}},
 		"our pod is second, and stops": {steps: []step{put("b", unadmitted), put("a", tcp), put("a", tcp, rejected)}},
 	} {

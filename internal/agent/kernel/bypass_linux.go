@@ -41,9 +41,25 @@ const (
 	linksAtOnce = 8
 )
 
-// Bypassing returns those of the probes to which the pod replies, while a program on its interface takes the replies
-// before netfilter can see them. It returns only the first such probe for each pod, and may return some with an error.
+// Bypassing takes probes that Probe has not returned. It returns those to which the pod replies
+// all the same, in a way that NAT cannot translate. It may return some with an error.
 func (*Kernel) Bypassing(probes []plan.Probe) (sets.Set[plan.Probe], error) {
+	replies, readErr := readReplies(untrackedSet)
+	untracked := sets.New[plan.Probe]()
+	for r := range replies {
+		for _, probe := range probes {
+			if probe.Pod.Addr() == r.pod && probe.Client == r.client.Addr() {
+				untracked.Insert(probe)
+			}
+		}
+	}
+	diverted, err := divertedAmong(slices.DeleteFunc(slices.Clone(probes), untracked.Has))
+	return untracked.Union(diverted), errors.Join(readErr, err)
+}
+
+// divertedAmong returns those of the probes whose replies a program on the pod's interface takes before netfilter can see them.
+// It returns only the first such probe for each pod.
+func divertedAmong(probes []plan.Probe) (sets.Set[plan.Probe], error) {
 	addresses := sets.New[netip.Addr]()
 	for _, probe := range probes {
 		addresses.Insert(probe.Pod.Addr())

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -21,17 +20,18 @@ const (
 	// A pod's kernel usually answers before connect returns. A silent pod holds up the agent's loop for twice this long.
 	probeTimeout = 30 * time.Millisecond
 	probePoll    = 2 * time.Millisecond
-	reachTimeout = 500 * time.Millisecond
+	// reachAttempts is generous, because a pod that does not answer the node has its gate closed.
+	reachAttempts = 8
 )
 
-// Probe sends each probe, and returns those whose reply has passed netfilter. It may return some with an error.
+// Probe sends each probe, and returns those whose reply has passed netfilter's connection tracking. It may return some with an error.
 //
 // A probe from one of the node's own addresses would prove nothing, since every network plugin hands its reply to the node.
 // The handshake is never completed, so the pod's process does not notice.
 func (*Kernel) Probe(probes []plan.Probe) (sets.Set[plan.Probe], error) {
 	answered := sets.New[plan.Probe]()
 	// The rules may be missing or damaged, so a failure counts only under fresh ones.
-	_ = sendProbes(probes, answered)
+	_ = sendProbes(probes, replyLife, answered)
 	rest := slices.DeleteFunc(slices.Clone(probes), answered.Has)
 	if len(rest) == 0 {
 		return answered, nil
@@ -39,11 +39,11 @@ func (*Kernel) Probe(probes []plan.Probe) (sets.Set[plan.Probe], error) {
 	if err := withSession(writeProbeRules); err != nil {
 		return answered, fmt.Errorf("writing the nftables table for probes: %w", err)
 	}
-	return answered, sendProbes(rest, answered)
+	return answered, sendProbes(rest, replyLife, answered)
 }
 
-// sendProbes makes one attempt, and adds to answered.
-func sendProbes(probes []plan.Probe, answered sets.Set[plan.Probe]) (err error) {
+// sendProbes makes one attempt, and adds to answered. The rules drop the replies for as long as life.
+func sendProbes(probes []plan.Probe, life time.Duration, answered sets.Set[plan.Probe]) (err error) {
 	waiting, sockets := map[reply]plan.Probe{}, map[probeSocket]netip.AddrPort{}
 	for _, probe := range probes {
 		socket, port, openErr := openAs(probe.Client)
@@ -54,7 +54,7 @@ func sendProbes(probes []plan.Probe, answered sets.Set[plan.Probe]) (err error) 
 		defer socket.close()
 		waiting[reply{probe.Pod.Addr(), netip.AddrPortFrom(probe.Client, port)}], sockets[socket] = probe, probe.Pod
 	}
-	if err := withSession(func(s *session) error { return s.expect(slices.Collect(maps.Keys(waiting))) }); err != nil {
+	if err := withSession(func(s *session) error { return s.expect(slices.Collect(maps.Keys(waiting)), life) }); err != nil {
 		return fmt.Errorf("updating the nftables table for probes: %w", err)
 	}
 	for socket, pod := range sockets {
@@ -118,13 +118,19 @@ func socketAddress(a netip.AddrPort) unix.Sockaddr {
 	return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}
 }
 
-// Reaches reports whether the pod accepts or refuses a connection from the node, as it would a masqueraded client's. It is safe for concurrent use.
+// Reaches reports whether the pod answers a probe from the node's own address, as it would a masqueraded client.
+// Call it after Probe, which writes the rules. It is safe for concurrent use.
 func (*Kernel) Reaches(pod netip.AddrPort) bool {
-	conn, err := net.DialTimeout("tcp", pod.String(), reachTimeout)
-	if err == nil {
-		_ = conn.Close() // it has carried no data
+	routes, err := netlink.RouteGet(pod.Addr().AsSlice())
+	if err != nil || len(routes) == 0 {
+		return false
 	}
-	return err == nil || errors.Is(err, unix.ECONNREFUSED)
+	own, _ := netip.AddrFromSlice(routes[0].Src)
+	answered := sets.New[plan.Probe]()
+	for attempt := 0; own.IsValid() && attempt < reachAttempts && len(answered) == 0; attempt++ {
+		_ = sendProbes([]plan.Probe{{Pod: pod, Client: own.Unmap()}}, ownReplyLife, answered) // a failure counts as silence
+	}
+	return len(answered) > 0
 }
 
 // Suspects maps the address of each pod that has left an outside client of these forwards unanswered to one such client.
@@ -145,12 +151,17 @@ func (k *Kernel) Suspects(forwards plan.Forwards) (map[netip.Addr]netip.Addr, er
 	}
 	earlier, err := readReplies(expectedSet)
 	for r := range earlier {
-		if r.client.Addr() != plan.DummyClient(r.pod) {
+		if r.client.Addr() != plan.DummyClient(r.pod) && !isOwn(r.client.Addr()) {
 			suspects[r.pod] = r.client.Addr()
 		}
 	}
 	k.recalledSuspects = err == nil
 	return suspects, err
+}
+
+func isOwn(address netip.Addr) bool {
+	routes, err := netlink.RouteGet(address.AsSlice())
+	return err == nil && len(routes) > 0 && routes[0].Type == unix.RTN_LOCAL
 }
 
 // maxRouteLookups bounds the work for a pod that is flooded with packets which it does not answer.

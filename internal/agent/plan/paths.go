@@ -20,10 +20,10 @@ const (
 	Unknown Path = iota
 	// Netfilter says that a reply was seen in netfilter.
 	Netfilter
-	// Bypass says that a program on the pod's interface took the replies before netfilter, as Cilium's BPF host routing does.
+	// Bypass says that a program on the pod's interface took the replies before netfilter, as Cilium's BPF host routing does, or that they were not tracked.
 	// Replies to the node's own addresses do pass it, so a masquerade helps.
 	Bypass
-	// Blocked is Bypass for a pod that does not answer the node either.
+	// Blocked is Bypass for a pod whose replies to the node do not pass it either.
 	Blocked
 )
 
@@ -108,8 +108,10 @@ var (
 	masqueraded = Verdict{Masqueraded, "the node forwards every assigned port and masquerades, so the pod sees an address of the node in place of each client's"}
 	unverified  = Verdict{PathUnverified, "no pod on the node has answered the agent's probe, so the agent cannot tell whether clients would get answers: " +
 		"let the pod receive TCP from " + dummy4.String() + " or " + dummy6.String() + ", or set the chart's agent.mode to direct or masquerade"}
+	otherNetwork = Verdict{PathUnverified, "the pod has not answered the agent's probe, and may be replying by one of its other networks: keep its default route on the pod network, " +
+		"and let it receive TCP from " + dummy4.String() + " or " + dummy6.String()}
 	bypassed = Verdict{RepliesBypassNode, "the network plugin sends the pod's replies past the node's netfilter, so clients get no answer: set the chart's agent.mode to auto"}
-	blocked  = Verdict{RepliesBypassNode, "the pod's replies bypass the node's netfilter and do not reach the node either, so no mode can forward to it: use hostNetwork"}
+	blocked  = Verdict{RepliesBypassNode, "the pod's replies bypass the node's connection tracking, even those to the node itself, so no mode can forward to it: use hostNetwork"}
 
 	symmetricBypassed = Verdict{SymmetricUnavailable, "symmetric cannot work here, because the network plugin sends the pod's packets past the node's netfilter, " +
 		"and the node has to masquerade: use hostNetwork, or drop symmetric"}
@@ -125,6 +127,8 @@ func (d *decision) pathOf(pod *v1.Pod, addresses []netip.Addr) (path Path) {
 	switch gate := forwarding.Gate(pod); {
 	case path != Unknown:
 		return path
+	case hasOtherNetworks(pod) && gate.Status != v1.ConditionTrue && d.Mode == forwarding.Auto:
+		return Unknown
 	case d.unanimous:
 		return d.pathOfNode
 	// Where the other pods are silent too, or disagree, what was found earlier still holds.
@@ -136,8 +140,11 @@ func (d *decision) pathOf(pod *v1.Pod, addresses []netip.Addr) (path Path) {
 	return d.pathOfNode
 }
 
+// hasOtherNetworks reports whether the pod asks Multus for more interfaces. Its neighbours then say nothing of its own path.
+func hasOtherNetworks(pod *v1.Pod) bool { return pod.Annotations["k8s.v1.cni.cncf.io/networks"] != "" }
+
 // reach returns whether the forwards to a pod masquerade, and its verdict if nothing else is amiss.
-func (d *decision) reach(path Path, symmetric bool) (masquerade bool, _ Verdict) {
+func (d *decision) reach(pod *v1.Pod, path Path, symmetric bool) (masquerade bool, _ Verdict) {
 	masquerade = d.Mode == forwarding.Masquerade || d.Mode == forwarding.Auto && path >= Bypass
 	switch {
 	case path == Blocked:
@@ -150,6 +157,8 @@ func (d *decision) reach(path Path, symmetric bool) (masquerade bool, _ Verdict)
 		return true, masqueraded
 	case path == Bypass:
 		return false, bypassed
+	case path == Unknown && d.Mode == forwarding.Auto && hasOtherNetworks(pod):
+		return false, otherNetwork
 	case path == Unknown && d.Mode == forwarding.Auto:
 		return false, unverified
 	}

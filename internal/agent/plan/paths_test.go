@@ -17,6 +17,8 @@ func gateOpen(reason Reason) change {
 	}
 }
 
+func multus(p *v1.Pod) { p.Annotations["k8s.v1.cni.cncf.io/networks"] = "storage" }
+
 func anyNamespace(string) bool { return true }
 
 func TestModes(t *testing.T) {
@@ -29,26 +31,30 @@ func TestModes(t *testing.T) {
 		// want has the reason, the node's mode, and the numbers of masqueraded and symmetric addresses.
 		want string
 	}{
-		"through netfilter":             {auto, plain, Netfilter, Unknown, "Forwarded direct 0 0"},
-		"bypass":                        {auto, plain, Bypass, Unknown, "Masqueraded masquerade 1 0"},
-		"another pod's bypass":          {auto, plain, Netfilter, Bypass, "Forwarded direct 0 0"},
-		"another pod's netfilter":       {auto, plain, Bypass, Netfilter, "Masqueraded masquerade 1 0"},
-		"silent beside netfilter":       {auto, plain, Unknown, Netfilter, "Forwarded direct 0 0"},
-		"silent beside a bypass":        {auto, plain, Unknown, Bypass, "Masqueraded masquerade 1 0"},
-		"silent beside a blocked pod":   {auto, plain, Unknown, Blocked, "Masqueraded masquerade 1 0"},
-		"all silent":                    {auto, plain, Unknown, Unknown, "PathUnverified  0 0"},
-		"silent, and was forwarded":     {auto, pod(1, "udp", 80, gateOpen(Forwarded)), Unknown, Unknown, "Forwarded  0 0"},
-		"silent, and was masqueraded":   {auto, pod(1, "udp", 80, gateOpen(Masqueraded)), Unknown, Unknown, "Masqueraded masquerade 1 0"},
-		"evidence outweighs the gate":   {auto, pod(1, "udp", 80, gateOpen(Forwarded)), Bypass, Unknown, "Masqueraded masquerade 1 0"},
-		"blocked":                       {auto, plain, Blocked, Unknown, "RepliesBypassNode masquerade 1 0"},
-		"direct, and silent":            {keep, plain, Unknown, Unknown, "Forwarded direct 0 0"},
-		"direct after masquerade":       {keep, pod(1, "udp", 80, gateOpen(Masqueraded)), Unknown, Unknown, "Forwarded direct 0 0"},
-		"direct beside a bypass":        {keep, plain, Bypass, Unknown, "RepliesBypassNode direct 0 0"},
-		"masquerade":                    {hide, plain, Unknown, Unknown, "Masqueraded masquerade 1 0"},
-		"symmetric":                     {auto, symmetric, Netfilter, Unknown, "Forwarded direct 0 1"},
-		"symmetric beside a bypass":     {auto, symmetric, Bypass, Unknown, "SymmetricUnavailable masquerade 1 0"},
-		"symmetric, direct, and bypass": {keep, symmetric, Bypass, Unknown, "SymmetricUnavailable direct 0 0"},
-		"symmetric under masquerade":    {hide, symmetric, Unknown, Unknown, "SymmetricUnavailable masquerade 1 0"},
+		"through netfilter":              {auto, plain, Netfilter, Unknown, "Forwarded direct 0 0"},
+		"bypass":                         {auto, plain, Bypass, Unknown, "Masqueraded masquerade 1 0"},
+		"another pod's bypass":           {auto, plain, Netfilter, Bypass, "Forwarded direct 0 0"},
+		"another pod's netfilter":        {auto, plain, Bypass, Netfilter, "Masqueraded masquerade 1 0"},
+		"silent beside netfilter":        {auto, plain, Unknown, Netfilter, "Forwarded direct 0 0"},
+		"silent beside a bypass":         {auto, plain, Unknown, Bypass, "Masqueraded masquerade 1 0"},
+		"silent beside a blocked pod":    {auto, plain, Unknown, Blocked, "Masqueraded masquerade 1 0"},
+		"silent, with a second network":  {auto, pod(1, "udp", 80, multus), Unknown, Netfilter, "PathUnverified direct 0 0"},
+		"the same, and was forwarded":    {auto, pod(1, "udp", 80, multus, gateOpen(Forwarded)), Unknown, Netfilter, "Forwarded direct 0 0"},
+		"answers, with a second network": {auto, pod(1, "udp", 80, multus), Netfilter, Unknown, "Forwarded direct 0 0"},
+		"all silent":                     {auto, plain, Unknown, Unknown, "PathUnverified  0 0"},
+		"silent, and was forwarded":      {auto, pod(1, "udp", 80, gateOpen(Forwarded)), Unknown, Unknown, "Forwarded  0 0"},
+		"silent, and was masqueraded":    {auto, pod(1, "udp", 80, gateOpen(Masqueraded)), Unknown, Unknown, "Masqueraded masquerade 1 0"},
+		"evidence outweighs the gate":    {auto, pod(1, "udp", 80, gateOpen(Forwarded)), Bypass, Unknown, "Masqueraded masquerade 1 0"},
+		"blocked":                        {auto, plain, Blocked, Unknown, "RepliesBypassNode masquerade 1 0"},
+		"direct, with a second network":  {keep, pod(1, "udp", 80, multus), Unknown, Bypass, "RepliesBypassNode direct 0 0"},
+		"direct, and silent":             {keep, plain, Unknown, Unknown, "Forwarded direct 0 0"},
+		"direct after masquerade":        {keep, pod(1, "udp", 80, gateOpen(Masqueraded)), Unknown, Unknown, "Forwarded direct 0 0"},
+		"direct beside a bypass":         {keep, plain, Bypass, Unknown, "RepliesBypassNode direct 0 0"},
+		"masquerade":                     {hide, plain, Unknown, Unknown, "Masqueraded masquerade 1 0"},
+		"symmetric":                      {auto, symmetric, Netfilter, Unknown, "Forwarded direct 0 1"},
+		"symmetric beside a bypass":      {auto, symmetric, Bypass, Unknown, "SymmetricUnavailable masquerade 1 0"},
+		"symmetric, direct, and bypass":  {keep, symmetric, Bypass, Unknown, "SymmetricUnavailable direct 0 0"},
+		"symmetric under masquerade":     {hide, symmetric, Unknown, Unknown, "SymmetricUnavailable masquerade 1 0"},
 	} {
 		p := Decide(Node{
 			Pods: []*v1.Pod{test.pod}, OptedIn: anyNamespace, Mode: test.mode,

@@ -169,7 +169,7 @@ func (d *decision) admit(pod *v1.Pod) Verdict {
 		refusal = cmp.Or(refusal, d.forward(assigned, addresses), d.sharedWithService(assigned))
 	}
 	path := d.pathOf(pod, addresses)
-	masquerade, reach := d.reach(path, len(d.Symmetric.Forwards) > firstSymmetric)
+	masquerade, reach := d.reach(pod, path, len(d.Symmetric.Forwards) > firstSymmetric)
 	for _, forward := range d.Forwards[firstForward:] {
 		d.Sandboxes[forward.Target.Addr()] = sandboxOf(pod)
 		if masquerade {

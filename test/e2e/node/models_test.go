@@ -104,6 +104,16 @@ func (n *network) likeCilium(t *testing.T) {
 	}
 }
 
+// untrack turns connection tracking off for a pod's packets, as Cilium's installNoConntrackIptablesRules does.
+func untrack(t *testing.T, pod *peer) {
+	t.Helper()
+	for i, family := range []string{"ip", "ip6"} {
+		for _, hook := range []string{"prerouting", "output"} {
+			nft(t, fmt.Sprintf("table %[1]s cilium { chain %[2]s { type filter hook %[2]s priority raw; %[1]s saddr %[3]s notrack; %[1]s daddr %[3]s notrack; }; }", family, hook, pod.addresses[i]))
+		}
+	}
+}
+
 // redirect attaches a tcx program to the node's end of the pod's interface. It hands TCP and UDP to the uplink with
 // bpf_redirect_neigh, past netfilter: either only the packets to these addresses, or all others.
 func (n *network) redirect(t *testing.T, pod *peer, only bool, addresses [2]netip.Addr) (detach func()) {

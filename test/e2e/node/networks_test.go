@@ -138,6 +138,7 @@ func TestNetworks(t *testing.T) {
 		"a bypass for one client":   followsUnansweredClients,
 		"a bypass between pods":     ignoresUnansweredPods,
 		"a bypass even to the node": closesTheGateWhereNothingHelps,
+		"no connection tracking":    closesTheGateWithoutTracking,
 		"masquerade":                masqueradesOnRequest,
 		"a silent pod":              silenceChangesNothing,
 	} {
@@ -316,6 +317,18 @@ func closesTheGateWhereNothingHelps(s *site) {
 	g := s.bind(pod, "tcp+udp")
 	s.says(g, "RepliesBypassNode", forwarding.Masquerade)
 	s.unanswered(g)
+}
+
+func closesTheGateWithoutTracking(s *site) {
+	s.stopRouting()
+	legacy, redirected := newPod(s, "legacy"), newPod(s, "redirected")
+	s.redirect(s.T, redirected, false, redirected.gateways)
+	for _, pod := range []*peer{legacy, redirected} {
+		untrack(s.T, pod)
+		g := s.bind(pod, "tcp+udp")
+		s.says(g, "RepliesBypassNode", forwarding.Masquerade)
+		s.unanswered(g)
+	}
 }
 
 func masqueradesOnRequest(s *site) {

@@ -3,6 +3,7 @@ package admission
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -167,6 +168,8 @@ func (r Rules) checkHandlers(pod *v1.Pod, requests []podports.Request) error {
 				return fmt.Errorf("container %s has a probe or hook on port %s, and that request lacks TCP: add tcp to it, or write an exec", c.Name, &port)
 			case request != nil && (!r.Mutate || !r.Probes && request.ContainerPort == 0):
 				return fmt.Errorf("container %s has a probe or hook on port %s, and to follow the request %s it %s", c.Name, &port, request.Name, withoutHelper)
+			case request != nil && request.ContainerPort == 0 && hidesHelper(c):
+				return fmt.Errorf("container %s mounts a volume at %s, where the helper for its probe or hook on port %s goes: mount that volume elsewhere", c.Name, helperDir, &port)
 			case h.runsHelper() && !mountsHelperDir(c) && (!r.Mutate || !r.Probes):
 				return fmt.Errorf("container %s runs %s, which %s", c.Name, helperPath, withoutHelper)
 			}
@@ -210,6 +213,13 @@ func (m *mutation) followProbes() {
 
 func mountsHelperDir(c *v1.Container) bool {
 	return slices.ContainsFunc(c.VolumeMounts, func(mount v1.VolumeMount) bool { return mount.MountPath == helperDir })
+}
+
+// hidesHelper reports whether the container has a volume of its own in the helper's place.
+func hidesHelper(c *v1.Container) bool {
+	return slices.ContainsFunc(c.VolumeMounts, func(mount v1.VolumeMount) bool {
+		return path.Clean(mount.MountPath) == helperDir && mount.Name != helperName
+	})
 }
 
 // aimHelper tells a command that the author wrote where the process listens, if that is not on the assigned number.

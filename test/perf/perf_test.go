@@ -14,7 +14,10 @@ import (
 
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/procfs"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -53,6 +56,30 @@ func newStock(b *testing.B) bench {
 	config.ContentType, config.WarningHandler = runtime.ContentTypeProtobuf, rest.NoWarnings{}
 	cluster.Client = kubernetes.NewForConfigOrDie(config)
 	return bench{Cluster: cluster, b: b}
+}
+
+// stockKubeconfig returns that of a ServiceAccount with kube-scheduler's roles, as a second scheduler has.
+// An administrator would skip authorization and the API server's queues, which every real scheduler passes.
+func (c bench) stockKubeconfig() string {
+	const account = "stock-scheduler"
+	ctx, meta := c.b.Context(), metav1.ObjectMeta{Name: account}
+	if _, err := c.Client.CoreV1().ServiceAccounts(testenv.ChartNamespace).Create(ctx, &v1.ServiceAccount{ObjectMeta: meta}, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		testenv.Must(c.b, err)
+		leases := rbacv1.PolicyRule{APIGroups: []string{coordinationv1.GroupName}, Resources: []string{"leases"}, ResourceNames: []string{lease}, Verbs: []string{"get", "update"}}
+		role, err := c.Client.RbacV1().ClusterRoles().Get(ctx, "system:kube-scheduler", metav1.GetOptions{})
+		testenv.Must(c.b, err)
+		_, err = c.Client.RbacV1().ClusterRoles().Create(ctx, &rbacv1.ClusterRole{ObjectMeta: meta, Rules: append(role.Rules, leases)}, metav1.CreateOptions{})
+		testenv.Must(c.b, err)
+		for _, name := range []string{account, "system:volume-scheduler"} {
+			_, err = c.Client.RbacV1().ClusterRoleBindings().Create(ctx, &rbacv1.ClusterRoleBinding{
+				ObjectMeta: metav1.ObjectMeta{GenerateName: account},
+				RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: name},
+				Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Namespace: testenv.ChartNamespace, Name: account}},
+			}, metav1.CreateOptions{})
+			testenv.Must(c.b, err)
+		}
+	}
+	return c.KubeconfigOf(c.b, account)
 }
 
 // newInstalled returns a cluster on which the chart's defaults are in force.
@@ -102,12 +129,13 @@ func (c bench) startScheduler() scheduler {
 	}
 	program, err := testenv.Tool(".", "kube-scheduler")
 	testenv.Must(c.b, err)
-	return scheduler{Process: testenv.RunScheduler(c.b, program, c.Kubeconfig, fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
+	kubeconfig := c.stockKubeconfig()
+	return scheduler{Process: testenv.RunScheduler(c.b, program, kubeconfig, fmt.Sprintf(`apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 leaderElection: {leaderElect: true, resourceName: %s}
 clientConnection: {qps: 500, burst: 1000, kubeconfig: %q}
 profiles: [{schedulerName: %s}]
-`, lease, c.Kubeconfig, testenv.SchedulerName), "--v=2")}
+`, lease, kubeconfig, testenv.SchedulerName), "--v=2")}
 }
 
 // runScheduler starts the scheduler, and returns once it has bound a pod. The cluster needs a node.

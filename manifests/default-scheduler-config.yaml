@@ -21,3 +21,5 @@ profiles:
   - name: HostPorts
     args:
       poolSource: API
+      # The chart's namespace. Leave this out if you run no node agent.
+      agentNamespace: kube-system

@@ -72,6 +72,8 @@ kind: MutatingWebhookConfiguration
 metadata:
   name: zz-hostport-controller
   labels: {{- include "hostports.labels" . | nindent 4 }}
+  # AKS would otherwise rewrite the selectors, to keep the webhooks out of kube-system.
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
 {{- range $webhooks }}
 - name: {{ first . }}.hostport-controller.hostports.dev

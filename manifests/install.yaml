@@ -1210,6 +1210,10 @@ spec:
         args:
         - --config=/etc/hostport-scheduler/config.yaml
         - --v=2
+        env:
+        # Under a tight limit, the scheduler collects its garbage sooner.
+        - name: GOMEMLIMIT
+          valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
         ports:
         - {name: https, containerPort: 10259}
         # A standby fills no caches, so it never passes /readyz.
@@ -1263,6 +1267,8 @@ metadata:
   labels:
     app.kubernetes.io/part-of: hostport-scheduler
     app.kubernetes.io/version: "0.3.0"
+  # AKS would otherwise rewrite the selectors, to keep the webhooks out of kube-system.
+  annotations: {admissions.enforcer/disabled: "true"}
 webhooks:
 - name: requests.hostport-controller.hostports.dev
   failurePolicy: Fail

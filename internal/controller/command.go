@@ -3,7 +3,6 @@ package controller
 import (
 	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +11,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"hostports.dev/scheduler/internal/controller/uninstall"
+	"hostports.dev/scheduler/internal/kube/collector"
 	"hostports.dev/scheduler/internal/kube/serving"
 	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/internal/ports/portset"
@@ -42,9 +42,8 @@ func NewCommand() *cobra.Command {
 			return err
 		},
 		RunE: func(command *cobra.Command, _ []string) error {
-			if os.Getenv("GOGC") == "" {
-				paceCollector()
-			}
+			// A large heap stays near what the caches hold. Most garbage is other people's pods, which die young.
+			collector.Pace{MinHeap: 48 << 20, MinPercent: 25}.Keep()
 			klog.FromContext(command.Context()).Info("Starting", "version", version.Version)
 			return Run(command.Context(), o)
 		},

@@ -132,7 +132,7 @@ func RecordOf(pod *v1.Pod) (Record, error) {
 	if value == "" || pod.Spec.NodeName == "" {
 		return Record{}, ErrNoRecord
 	}
-	record, err := ParseRecord(value)
+	record, err := parseRecent(value)
 	if err == nil && record.UID != pod.UID {
 		return Record{}, ErrNoRecord
 	}

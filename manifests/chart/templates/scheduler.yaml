@@ -56,6 +56,10 @@ spec:
         {{- range $scheduler.extraArgs }}
         - {{ quote . }}
         {{- end }}
+        env:
+        # Under a tight limit, the scheduler collects its garbage sooner.
+        - name: GOMEMLIMIT
+          valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: "1"}}
         ports:
         - {name: https, containerPort: 10259}
         # A standby fills no caches, so it never passes /readyz.

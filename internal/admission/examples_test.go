@@ -33,7 +33,8 @@ func TestExamples(t *testing.T) {
 			wantError(t, err, "")
 			wantWarning(t, warnings, "")
 
-			pod := bind(t, admit(t, r, m.Member(0)))
+			first, _ := m.Member(0)
+			pod := bind(t, admit(t, r, first))
 			same(t, "the fixed ports", len(podports.Static(pod)), 0)
 			for _, port := range published(t, &m.service, pod) {
 				same(t, "the Service leads to an assigned port", port >= 20000, true)

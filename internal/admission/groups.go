@@ -3,6 +3,7 @@ package admission
 import (
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -15,46 +16,59 @@ import (
 
 // This file has the rules for pods that share a number with a group.
 
-// Member returns a copy of the workload's pod that has the owner and the index which its controller will give
-// the pod with this index. Only a pod that asks for a group's number gets them, because only that depends on them.
-func (w Workload) Member(index int) *v1.Pod {
-	pod, _ := w.member(index)
-	return pod
-}
+// TemplateUID stands in for the UID of a controller that has yet to make its pods.
+const TemplateUID = "template"
 
-// member also returns the labels that the option group names, and that nothing is known to add.
-func (w Workload) member(index int) (pod *v1.Pod, missing []string) {
+// Member returns a copy of the workload's pod that has the owner and the labels which its controller will give the pod
+// with this index. Only a pod that asks for a group's number gets them, because only that depends on them.
+// missing has the labels that the option group names, and that nothing is known to add. The pod has made-up values for those.
+func (w Workload) Member(index int) (pod *v1.Pod, missing []string) {
 	if pod = w.Pod.DeepCopy(); !podports.AsksForGroup(pod) {
 		return pod, nil
 	}
-	owner := metav1.OwnerReference{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: w.Kind, Name: "workload", UID: "template"}
-	if w.isJob() {
-		owner.APIVersion, owner.Kind = batchv1.SchemeGroupVersion.String(), "Job"
-	}
+	owner := metav1.OwnerReference{APIVersion: appsv1.SchemeGroupVersion.String(), Kind: w.Kind, Name: "workload", UID: TemplateUID}
 	if len(w.Outer) > 0 && w.Outer[0].Name != "" {
 		owner.Name = w.Outer[0].Name
 	}
 	position := ""
 	if w.Indexes > 0 || w.Kind == "StatefulSet" {
-		position = fmt.Sprint(index)
+		position = strconv.Itoa(index)
 	}
-	return pod, slices.DeleteFunc(podports.AsMember(pod, owner, position), func(label string) bool { return slices.Contains(controllersLabels, label) })
+	label := func(value string, keys ...string) {
+		for _, key := range keys {
+			metav1.SetMetaDataLabel(&pod.ObjectMeta, key, value)
+		}
+	}
+	// The workload's name stands in for the UIDs and hashes, which are not known yet.
+	token := strings.TrimRight(fmt.Sprintf("%.63s", owner.Name), "-.")
+	switch w.Kind {
+	case "Job", "CronJob":
+		owner.APIVersion, owner.Kind = batchv1.SchemeGroupVersion.String(), "Job"
+		label(token, batchv1.JobNameLabel, "job-name", batchv1.ControllerUidLabel, "controller-uid")
+		delete(pod.Labels, batchv1.JobCompletionIndexAnnotation)
+	case "StatefulSet":
+		label(token, appsv1.ControllerRevisionHashLabelKey)
+		label(owner.Name+"-"+position, appsv1.StatefulSetPodNameLabel)
+		delete(pod.Labels, appsv1.PodIndexLabel)
+	case "DaemonSet":
+		label(token, appsv1.ControllerRevisionHashLabelKey)
+	case "Deployment", "ReplicaSet":
+		owner.Kind = "ReplicaSet"
+		label(token, appsv1.DefaultDeploymentUniqueLabelKey)
+	}
+	delete(pod.Annotations, podports.ToldKey)
+	return pod, podports.AsMember(pod, owner, position)
 }
 
 func (w Workload) isJob() bool { return w.Kind == "Job" || w.Kind == "CronJob" }
-
-// controllersLabels are those that Kubernetes adds to a template's pods.
-var controllersLabels = []string{
-	batchv1.JobNameLabel, batchv1.ControllerUidLabel, "job-name", "controller-uid", batchv1.JobCompletionIndexAnnotation,
-	appsv1.DefaultDeploymentUniqueLabelKey, appsv1.ControllerRevisionHashLabelKey, appsv1.StatefulSetPodNameLabel, appsv1.PodIndexLabel,
-}
 
 // checkFollowers refuses a workload whose members after the first would be refused.
 func (r Rules) checkFollowers(w Workload) error {
 	if w.Indexes == 1 || !podports.AsksForGroup(w.Pod) {
 		return nil
 	}
-	_, err := r.AdmitPod(w.Member(1))
+	follower, _ := w.Member(1)
+	_, err := r.AdmitPod(follower)
 	return err
 }
 

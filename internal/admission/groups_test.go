@@ -17,7 +17,7 @@ func TestOnlyTheLeaderIsCountedAndGated(t *testing.T) {
 		// The template counts the port, as one that Kueue reads must, and has been copied from a member that was only told.
 		template := newPod(t, "master: tcp,group,leader,env=MASTER_PORT; hostports.dev/told: master", "containers: [{name: c, resources: {limits: {tcp.hostports.dev/default: 1}}}]")
 		r := rules(withCapacity)
-		pod := admission.Workload{Kind: "Job", Indexes: 2, Pod: template}.Member(index)
+		pod, _ := admission.Workload{Kind: "Job", Indexes: 2, Pod: template}.Member(index)
 		for range 2 {
 			_, err := r.AdmitPod(pod)
 			wantError(t, err, "")
@@ -48,6 +48,8 @@ func TestWorkloadsWithGroups(t *testing.T) {
 		{kind: "Deployment", annotations: "p: tcp,group,leader", refusal: "leader=LABEL:VALUE"},
 		{kind: "Job", annotations: "p: tcp,group=id", warning: "lacks a value for the label id"},
 
+		{kind: "Deployment", annotations: "p: tcp,group=pod-template-hash"},
+		{kind: "Deployment", annotations: "p: tcp,group=job-name", warning: "lacks a value for the label job-name"},
 		{kind: "StatefulSet", annotations: "p: tcp,group", spec: probed},
 		{kind: "JobOfOne", annotations: "p: tcp,group,leader", spec: probed},
 		{kind: "IndexedJob", annotations: "p: tcp,group,leader", spec: probed, refusal: "only the group's leader holds"},

@@ -53,7 +53,7 @@ func (r Rules) AdmitWorkload(w Workload) ([]string, error) {
 	if err := r.checkFollowers(w); err != nil {
 		return nil, err
 	}
-	first, missing := w.member(0)
+	first, missing := w.Member(0)
 	*w.Pod = *first
 	warnings, err := r.AdmitPod(w.Pod)
 	if err != nil || !r.Validate {

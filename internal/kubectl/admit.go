@@ -58,9 +58,7 @@ func (o *explainOptions) admitHere(ctx context.Context, s *subject) error {
 	}
 	admit := rules.AdmitPod
 	if s.workload != nil {
-		admit = func(pod *v1.Pod) ([]string, error) {
-			return rules.AdmitWorkload(admission.Workload{Kind: s.object.GetKind(), Outer: []metav1.ObjectMeta{{Name: pod.Name}}, Indexes: s.workload.jobIndexes, Pod: pod})
-		}
+		admit = func(pod *v1.Pod) ([]string, error) { return rules.AdmitWorkload(s.workload.forAdmission(pod)) }
 	}
 	warnings, refusal := admit(s.pod)
 	for _, warning := range warnings {

@@ -9,6 +9,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"hostports.dev/scheduler/internal/admission"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/internal/ports/podports"
 )
@@ -89,7 +90,7 @@ func (o *explainOptions) groupsOf(ctx context.Context, s *subject) (groups []Gro
 
 func newGroup(name string, r podports.Request, pods []*cluster.Pod) Group {
 	g := Group{Name: name, Request: r.Name, Count: r.Count, Protocols: r.Protocols, HasLeader: r.HasLeader}
-	if strings.HasSuffix(name, "@"+templateUID) {
+	if strings.HasSuffix(name, "@"+admission.TemplateUID) {
 		g.Name = ""
 	}
 	for _, pod := range pods {

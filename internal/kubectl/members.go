@@ -2,17 +2,14 @@ package kubectl
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
-	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"hostports.dev/scheduler/internal/admission"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/internal/ports/allocator"
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -21,47 +18,19 @@ import (
 // This file tries pods that share a number with a group. Unlike other replicas they are not all alike: the
 // first chooses the number, those that hold it need a node each, and those that are only told need nothing.
 
-// templateUID stands in for the UID of a pod's controller, as it does in admission.
-const templateUID = "template"
-
-func ownerNamed(apiVersion, kind, name string) metav1.OwnerReference {
-	return metav1.OwnerReference{APIVersion: apiVersion, Kind: kind, Name: name, UID: templateUID}
+// forAdmission returns the workload with a pod of its template, which has the workload's name.
+func (w *workload) forAdmission(pod *v1.Pod) admission.Workload {
+	return admission.Workload{Kind: w.kind, Outer: []metav1.ObjectMeta{{Name: pod.Name}}, Indexes: w.jobIndexes, Pod: pod}
 }
 
-// member returns one of the workload's pods with the owner and the labels that its controller gives the pod of this index.
-// A pod without a group depends on neither, and is returned as it is.
+// member returns the workload's pod of this index. Pods without a group are all alike, and share the template.
 func (w *workload) member(template *v1.Pod, index int) *v1.Pod {
 	if !podports.AsksForGroup(template) {
 		return template
 	}
-	pod, position := template.DeepCopy(), ""
-	label := func(value string, keys ...string) {
-		for _, key := range keys {
-			metav1.SetMetaDataLabel(&pod.ObjectMeta, key, value)
-		}
-	}
-	if w.indexed {
-		position = strconv.Itoa(index)
-	}
-	// The workload's name stands in for the UIDs and hashes, which are not known yet.
-	version, token := appsv1.SchemeGroupVersion, strings.TrimRight(fmt.Sprintf("%.63s", pod.Name), "-.")
-	switch w.kind {
-	case "Job":
-		version = batchv1.SchemeGroupVersion
-		label(token, batchv1.JobNameLabel, "job-name", batchv1.ControllerUidLabel, "controller-uid")
-		delete(pod.Labels, batchv1.JobCompletionIndexAnnotation)
-	case "StatefulSet":
-		label(token, appsv1.ControllerRevisionHashLabelKey)
-		label(pod.Name+"-"+position, appsv1.StatefulSetPodNameLabel)
-		delete(pod.Labels, appsv1.PodIndexLabel)
-	case "DaemonSet":
-		label(token, appsv1.ControllerRevisionHashLabelKey)
-	case "ReplicaSet":
-		label(token, appsv1.DefaultDeploymentUniqueLabelKey)
-	}
-	delete(pod.Annotations, podports.ToldKey)
-	for _, missing := range podports.AsMember(pod, ownerNamed(version.String(), w.kind, pod.Name), position) {
-		delete(pod.Labels, missing) // so that the pod is refused, as the real ones will be
+	pod, missing := w.forAdmission(template).Member(index)
+	for _, label := range missing {
+		delete(pod.Labels, label) // so that the pod is refused, as the real ones will be
 	}
 	return pod
 }

@@ -145,7 +145,7 @@ func (o *explainOptions) subjectsIn(object *unstructured.Unstructured, namespace
 		}
 		if !isPod && podports.AsksForGroup(s.pod) {
 			// An operator may add any label. Its pod is tried as the leader, which needs the most.
-			podports.AsMember(s.pod, ownerNamed(object.GetAPIVersion(), object.GetKind(), name), "0")
+			podports.AsMember(s.pod, metav1.OwnerReference{APIVersion: object.GetAPIVersion(), Kind: object.GetKind(), Name: name, UID: admission.TemplateUID}, "0")
 		}
 		subjects = append(subjects, s)
 	}

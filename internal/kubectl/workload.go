@@ -22,9 +22,8 @@ import (
 
 // workload is what the controller of a built-in kind does with its pod template.
 type workload struct {
-	// kind is that of its pods' controller. indexed says that each pod has an index, from firstOrdinal on.
-	kind    string
-	indexed bool
+	// kind is that of its pods' controller.
+	kind string
 	// jobIndexes is how many indexes an Indexed Job has, which may be more than run at once.
 	jobIndexes int
 	template   v1.PodTemplateSpec
@@ -102,7 +101,6 @@ func scaled(value *intstr.IntOrString, total int, roundUp bool) int {
 func job(spec batchv1.JobSpec, succeeded int32) *workload {
 	w := &workload{kind: "Job", template: spec.Template, selector: spec.Selector, replicas: count(spec.Parallelism)}
 	w.jobIndexes = admission.IndexesOf(&spec)
-	w.indexed = w.jobIndexes > 0
 	if spec.Completions != nil {
 		w.replicas = min(w.replicas, int(*spec.Completions-succeeded))
 	}
@@ -111,7 +109,7 @@ func job(spec batchv1.JobSpec, succeeded int32) *workload {
 
 func statefulSet(o *appsv1.StatefulSet) *workload {
 	w := &workload{
-		kind: "StatefulSet", indexed: true, template: o.Spec.Template, selector: o.Spec.Selector, replicas: count(o.Spec.Replicas),
+		kind: "StatefulSet", template: o.Spec.Template, selector: o.Spec.Selector, replicas: count(o.Spec.Replicas),
 		replacesPods: o.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType,
 		podNames:     regexp.MustCompile("^" + regexp.QuoteMeta(o.Name) + "-([0-9]+)$"),
 	}

@@ -40,6 +40,7 @@ import (
 	"hostports.dev/scheduler/internal/controller/view"
 	"hostports.dev/scheduler/internal/kube/forwarding"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 const (
@@ -154,7 +155,7 @@ func (c *checker) checkNode(ctx context.Context, name string) (time.Duration, er
 }
 
 func (c *checker) hasWiped(pod *v1.Pod) bool {
-	return view.IsWiper(pod) && pod.Namespace == c.Namespace && pod.DeletionTimestamp == nil && view.IsReady(pod)
+	return view.IsWiper(pod) && pod.Namespace == c.Namespace && pod.DeletionTimestamp == nil && podports.IsReady(pod)
 }
 
 // forgetAgent leaves the gates to the check that its write to the node brings about.

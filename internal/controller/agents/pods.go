@@ -8,6 +8,7 @@ import (
 
 	"hostports.dev/scheduler/internal/controller/view"
 	"hostports.dev/scheduler/internal/kube/forwarding"
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // pullWithin is how long a new agent pod may wait for its image. The kubelet pulls one
@@ -23,7 +24,7 @@ func agentAmong(pods []*v1.Pod, now time.Time) (ready bool, pullLeft time.Durati
 	for _, pod := range pods {
 		switch {
 		case !view.IsAgent(pod):
-		case view.IsReady(pod):
+		case podports.IsReady(pod):
 			return true, 0
 		case isBeingCreated(pod):
 			pullLeft = max(pullLeft, pod.CreationTimestamp.Add(pullWithin).Sub(now))

@@ -12,7 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/endpointslice/trafficdist"
 
-	"hostports.dev/scheduler/internal/controller/view"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/services"
 )
@@ -129,7 +128,7 @@ func labelsFor(s *service) map[string]string {
 
 func endpointFor(s *service, b backend, address string) discoveryv1.Endpoint {
 	terminating := b.DeletionTimestamp != nil
-	serving := view.IsReady(b.Pod)
+	serving := podports.IsReady(b.Pod)
 	endpoint := discoveryv1.Endpoint{
 		Addresses:  []string{address},
 		Conditions: discoveryv1.EndpointConditions{Ready: new(s.Spec.PublishNotReadyAddresses || serving && !terminating), Serving: &serving, Terminating: &terminating},

@@ -162,7 +162,7 @@ func (c cleaner) awaitWipers(ctx context.Context, nodes []string) (wiped []strin
 	err = wait.PollUntilContextTimeout(ctx, time.Second, c.Patience, true, func(ctx context.Context) (bool, error) {
 		pods, err := view.Pods(ctx, c, client.InNamespace(c.Namespace), client.MatchingLabels{"app.kubernetes.io/name": wiperName})
 		for _, pod := range pods {
-			if waiting.Has(pod.Spec.NodeName) && view.IsReady(pod) {
+			if waiting.Has(pod.Spec.NodeName) && podports.IsReady(pod) {
 				waiting.Delete(pod.Spec.NodeName)
 				wiped = append(wiped, pod.Spec.NodeName)
 			}

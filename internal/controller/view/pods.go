@@ -34,11 +34,6 @@ func IsWiper(pod *v1.Pod) bool {
 	return pod.Spec.HostNetwork && pod.Labels["app.kubernetes.io/name"] == forwarding.WiperName
 }
 
-// IsReady reports whether the pod's Ready condition is true.
-func IsReady(pod *v1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue })
-}
-
 // ShrinkPod returns the pod as the cache holds it, which is all that the rules in internal/ports read.
 func ShrinkPod(pod *v1.Pod) *v1.Pod {
 	small := &v1.Pod{

@@ -144,7 +144,7 @@ func (r *Reader) programs(ctx context.Context, namespace string) (map[string][]P
 	options := metav1.ListOptions{LabelSelector: nameLabel + " in (" + SchedulerName + "," + ControllerName + "," + forwarding.AgentName + ")"}
 	_, err := each(ctx, r, "pods", r.core.Pods(namespace).List, options, func(pod *v1.Pod) {
 		if name := pod.Labels[nameLabel]; pod.DeletionTimestamp == nil && !podports.Finished(pod) {
-			found[name] = append(found[name], Program{Name: pod.Name, Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time, Ready: isReady(pod), Failure: failureOf(pod)})
+			found[name] = append(found[name], Program{Name: pod.Name, Node: pod.Spec.NodeName, Created: pod.CreationTimestamp.Time, Ready: podports.IsReady(pod), Failure: failureOf(pod)})
 		}
 	})
 	return found, err

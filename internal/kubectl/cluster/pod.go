@@ -167,7 +167,7 @@ func (r *Reader) summarize(pod *v1.Pod) (*Pod, error) {
 		p.Phase = Waiting
 	case p.Ports[0].Source == Requested:
 		p.Phase = Unassigned
-	case isReady(pod):
+	case podports.IsReady(pod):
 		p.Phase = Ready
 	default:
 		p.Phase = Assigned
@@ -181,8 +181,6 @@ func conditionOf(pod *v1.Pod, kind v1.PodConditionType) v1.PodCondition {
 	}
 	return v1.PodCondition{}
 }
-
-func isReady(pod *v1.Pod) bool { return conditionOf(pod, v1.PodReady).Status == v1.ConditionTrue }
 
 func (r *Reader) obstacleOf(pod *v1.Pod) *Obstacle {
 	isOurs := podports.HasRequests(pod) || pod.Annotations[podports.HandedOverKey] != ""

@@ -119,3 +119,8 @@ func Salvage(pod *v1.Pod) []Holding {
 	}
 	return holdings
 }
+
+// IsReady reports whether the pod's Ready condition is true.
+func IsReady(pod *v1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c v1.PodCondition) bool { return c.Type == v1.PodReady && c.Status == v1.ConditionTrue })
+}

@@ -59,17 +59,9 @@ func judge(pods []*v1.Pod, kept []*claims.Claim, protects func(schedulerName str
 func holdersAmong(pods []*v1.Pod, kept []*claims.Claim, protects func(string) bool) (holders []holder) {
 	for _, pod := range pods {
 		// No pod is stopped on the word of a record that is damaged or does not answer its requests.
-		if _, err := podports.Answers(pod); err != nil || !protects(pod.Spec.SchedulerName) {
-			continue
+		if answers, err := podports.Answers(pod); err == nil && protects(pod.Spec.SchedulerName) {
+			holders = append(holders, holder{pod, podports.ToHoldings(answers)})
 		}
-		held, _ := podports.Held(pod) // Answers has read the record
-		h := holder{pod: pod}
-		for _, port := range held {
-			if port.Source == podports.FromRecord {
-				h.ports = append(h.ports, port.Holding)
-			}
-		}
-		holders = append(holders, h)
 	}
 	for _, c := range kept {
 		if protects("") && !slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return claims.NameOf(pod) == c.NamespacedName }) {

@@ -55,7 +55,7 @@ type rig struct {
 // TestRandomFaults has the fencing policy in the second half of its rounds.
 func TestRandomFaults(t *testing.T) {
 	t.Parallel()
-	r := newOneServerRig(t, *seed)
+	r := newOneServerRig(t, *seed, 1)
 	defer r.report(time.Now())
 	for round := range *rounds {
 		if round == (*rounds+1)/2 {
@@ -71,8 +71,8 @@ func TestRandomFaults(t *testing.T) {
 	}
 }
 
-func newOneServerRig(t *testing.T, seed uint64) *rig {
-	r := newRig(t, newCluster(t, oneServer), seed, 1, shortLease)
+func newOneServerRig(t *testing.T, seed uint64, scale int) *rig {
+	r := newRig(t, newCluster(t, oneServer), seed, scale, shortLease)
 	r.steps = r.oneServerSteps
 	return r
 }

@@ -15,15 +15,14 @@ import (
 
 // newSeveralServersRig adds outages of the control plane to the random faults. The
 // first API server uses every etcd member, and the second only one, as under kubeadm.
-func newSeveralServersRig(t *testing.T, seed uint64) *rig {
+func newSeveralServersRig(t *testing.T, seed uint64, scale int) *rig {
 	c := newCluster(t, controlplane.Options{APIServers: 2, EtcdMembers: 3, StorageFlags: func(server int, members []string) []string {
 		if server == 1 {
 			members = members[1:2]
 		}
 		return []string{"--etcd-servers=" + strings.Join(members, ",")}
 	}})
-	// Each write now passes through several processes, so more pods at a time keep the pace.
-	r := newRig(t, c, seed, 4, "leaseDuration: 9s, renewDeadline: 8s, retryPeriod: 1s")
+	r := newRig(t, c, seed, scale, "leaseDuration: 9s, renewDeadline: 8s, retryPeriod: 1s")
 	ways := append(slices.Clone(ousters), ouster{"lease deleted", func(*replica) func() {
 		deleteLease(t, r.cluster)
 		return func() {}

@@ -17,6 +17,7 @@ var (
 	soakTotal      = flag.Int("total", 1_000_000, "faulted binds at which the soak is complete")
 	soakTime       = flag.Duration("time", 0, "end this run of the soak with the round in which so much time has passed; 0 is no limit")
 	soakRounds     = flag.Int("soak-rounds", 0, "end this run of the soak after so many rounds; 0 is no limit")
+	soakScale      = flag.Int("scale", 4, "size of the soak's cluster, in units of three nodes; a small one mostly waits for free ports")
 	severalServers = flag.Bool("several-servers", false, "soak only on several API servers, whatever the total is")
 )
 
@@ -70,7 +71,7 @@ func (s *soak) runPart(t *testing.T, seed uint64, several bool) {
 	if several {
 		newRig = newSeveralServersRig
 	}
-	r, start, rounds := newRig(t, seed), time.Now(), roundsPerPart
+	r, start, rounds := newRig(t, seed, *soakScale), time.Now(), roundsPerPart
 	defer r.report(start)
 	if *soakRounds > 0 {
 		rounds = min(rounds, *soakRounds-(s.book.Rounds()-s.firstRound))

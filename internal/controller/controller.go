@@ -66,9 +66,9 @@ type Options struct {
 func Run(ctx context.Context, o Options) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	metrics := loop.Metrics{Registry: registry}
+	metrics, filter := loop.Metrics{Registry: registry}, &view.Filter{}
 	mgr, err := manager.New(o.Config, manager.Options{
-		Scheme: view.Scheme(), Cache: o.cacheOptions(metrics.Errors("caches")), Metrics: metricsserver.Options{BindAddress: "0"},
+		Scheme: view.Scheme(), Cache: o.cacheOptions(filter, metrics.Errors("caches")), Metrics: metricsserver.Options{BindAddress: "0"},
 		Logger:         klog.Background().WithSink(quietHandover{klog.Background().GetSink()}),
 		LeaderElection: true, LeaderElectionID: Name, LeaderElectionNamespace: o.Namespace, LeaderElectionReleaseOnCancel: true,
 		LeaseDuration: &o.LeaseDuration, RenewDeadline: new(o.LeaseDuration * 2 / 3), RetryPeriod: new(min(o.LeaseDuration/7, 2*time.Second)),
@@ -85,7 +85,7 @@ func Run(ctx context.Context, o Options) error {
 	defer broadcaster.Shutdown()
 	broadcaster.StartRecordingToSink(&typedv1.EventSinkImpl{Interface: typedv1.NewForConfigOrDie(o.Config).Events(metav1.NamespaceAll)})
 	env := loop.Env{
-		Manager: mgr, Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Clock: clock.RealClock{}, Metrics: metrics,
+		Manager: mgr, Client: mgr.GetClient(), Holders: filter.Holders, Live: mgr.GetAPIReader(), Clock: clock.RealClock{}, Metrics: metrics,
 		Events:    broadcaster.NewRecorder(mgr.GetScheme(), v1.EventSource{Component: Name}),
 		Namespace: o.Namespace, SchedulerName: o.Webhook.SchedulerName, Args: &o.Args, Claims: o.Webhook.Claims,
 	}
@@ -133,12 +133,12 @@ func (o Options) addStatusPages(mgr manager.Manager, ready func() error, metrics
 
 // cacheOptions narrow each kind to what the controller has a use for, and the right to read.
 // failures counts the lists and watches that fail, since a cache that was once filled gives no other sign of going stale.
-func (o Options) cacheOptions(failures prometheus.Counter) cache.Options {
+func (o Options) cacheOptions(filter *view.Filter, failures prometheus.Counter) cache.Options {
 	named := func(namespace, name string) cache.ByObject {
 		return cache.ByObject{Namespaces: map[string]cache.Config{namespace: {}}, Field: fields.OneTermEqualSelector(metav1.ObjectNameField, name)}
 	}
 	return cache.Options{
-		DefaultTransform: view.Shrink, DefaultUnsafeDisableDeepCopy: new(true), NewInformer: new(view.Filter).NewInformer,
+		DefaultTransform: view.Shrink, DefaultUnsafeDisableDeepCopy: new(true), NewInformer: filter.NewInformer,
 		DefaultWatchErrorHandler: func(ctx context.Context, r *toolscache.Reflector, err error) {
 			failures.Inc()
 			toolscache.DefaultWatchErrorHandler(ctx, r, err)

@@ -5,6 +5,7 @@ package perf
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -128,9 +129,9 @@ func (t timing) report(b *testing.B, variant string, repeat int) {
 	pods := float64(len(t.waits))
 	report(b, "rate/"+variant, repeat, pods/t.total.Seconds(), "binds/s")
 	var all time.Duration
-	for _, used := range t.cpu {
-		all += used
+	for _, program := range slices.Sorted(maps.Keys(t.cpu)) {
+		all += t.cpu[program]
+		report(b, "cpu/"+program+"/"+variant, repeat, t.cpu[program].Seconds()/pods, "s")
 	}
 	report(b, "cpu/all/"+variant, repeat, all.Seconds()/pods, "s")
-	report(b, "cpu/scheduler/"+variant, repeat, t.cpu["scheduler"].Seconds()/pods, "s")
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"maps"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -28,6 +29,8 @@ type auditor struct {
 	loop.Env
 	gauges map[string]prometheus.Gauge  // by reason
 	known  map[string]sets.Set[trouble] // by node
+	// clean has the nodes whose last audit is over, and found nothing. On any other, each change of a pod may end a finding.
+	clean sync.Map
 }
 
 // Add registers the loop audit.
@@ -53,7 +56,7 @@ func newAuditor(env loop.Env) *auditor {
 	}}
 }
 
-func (a *auditor) podChanged(_ context.Context, before, after *v1.Pod, q loop.Queue[string]) {
+func (a *auditor) podChanged(ctx context.Context, before, after *v1.Pod, q loop.Queue[string]) {
 	samePod := before != nil && after != nil && before.UID == after.UID
 	// Whoever wrote the pod's template may never see the warnings of admission, if an operator stands between
 	// them. A pod that has started is passed over, so that a new leader does not tell every old pod again.
@@ -66,14 +69,25 @@ func (a *auditor) podChanged(_ context.Context, before, after *v1.Pod, q loop.Qu
 		return
 	}
 	for _, pod := range [...]*v1.Pod{before, after} {
-		if pod != nil && pod.Spec.NodeName != "" {
+		if pod == nil || pod.Spec.NodeName == "" {
+			continue
+		}
+		if _, clean := a.clean.Load(pod.Spec.NodeName); !clean || pod == after && a.mayBeInTrouble(ctx, pod) {
 			q.AddAfter(pod.Spec.NodeName, period)
 		}
 	}
 }
 
+// mayBeInTrouble looks at one pod, which spares an ordinary bind the audit of its whole node.
+func (a *auditor) mayBeInTrouble(ctx context.Context, pod *v1.Pod) bool {
+	node := &v1.Node{}
+	near, err := a.Holders.Neighbours(ctx, a.Client, pod)
+	return err != nil || a.Client.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, node) != nil || len(inspect(node, append(near, pod))) > 0
+}
+
 // reconcile raises an event for each finding that is new since the node's last audit.
 func (a *auditor) reconcile(ctx context.Context, name string) (reconcile.Result, error) {
+	a.clean.Delete(name)
 	found, err := a.audit(ctx, name)
 	if err != nil {
 		return reconcile.Result{}, err
@@ -90,9 +104,13 @@ func (a *auditor) reconcile(ctx context.Context, name string) (reconcile.Result,
 	if now.Len() == 0 {
 		delete(a.known, name)
 	}
+	if found != nil && len(found) == 0 {
+		a.clean.Store(name, nil)
+	}
 	return reconcile.Result{}, nil
 }
 
+// audit returns nil if the node is gone.
 func (a *auditor) audit(ctx context.Context, name string) (findings, error) {
 	node := &v1.Node{}
 	if err := a.Client.Get(ctx, client.ObjectKey{Name: name}, node); err != nil {

@@ -70,6 +70,21 @@ func TestFindings(t *testing.T) {
 	}
 }
 
+func TestANodeWithFindingsIsAuditedUntilTheyEnd(t *testing.T) {
+	first, second := assigned("a/one", 7000), static("a/two", 7000)
+	r := looptest.New(t, looptest.Node("n1"), first, second)
+	a := newAuditor(r.Env)
+	for pod, audits := range []int{1, 0} {
+		_, err := a.reconcile(t.Context(), "n1")
+		r.Must(err)
+		leaving, q := []*v1.Pod{second, first}[pod], looptest.NewQueue[string]()
+		r.Must(r.Client.Delete(t.Context(), leaving))
+		if a.podChanged(t.Context(), leaving, nil, q); len(q.Delays) != audits {
+			t.Errorf("when %s goes, the audits are %v", leaving.Name, q.Delays)
+		}
+	}
+}
+
 func TestPodChanged(t *testing.T) {
 	waiting, bound := looptest.Pod("a/one", "tcp,count=2"), assigned("a/one", 7000)
 	misspelt := view.ShrinkPod(with(looptest.Pod("a/two", ""), "requests.hostports.dev/p", "tcp"))
@@ -80,16 +95,20 @@ func TestPodChanged(t *testing.T) {
 		audits, events int
 	}{
 		"created":                   {nil, waiting, 0, 0},
-		"bound":                     {waiting, bound, 1, 0},
+		"bound":                     {waiting, bound, 0, 0},
+		"bound into a clash":        {nil, static("a/two", 8001), 1, 0},
 		"its status changes":        {bound, bound, 0, 0},
 		"its record changes":        {bound, with(bound.DeepCopy(), podports.RecordKey, "{"), 1, 0},
-		"deleted":                   {bound, nil, 1, 0},
+		"deleted":                   {bound, nil, 0, 0},
 		"created with a mistake":    {nil, misspelt, 0, 1},
 		"told only once":            {misspelt, misspelt, 0, 0},
 		"first seen when it is old": {nil, started, 0, 0},
 	} {
-		r, q := looptest.New(t), looptest.NewQueue[string]()
-		newAuditor(r.Env).podChanged(t.Context(), c.before, c.after, q)
+		r, q := looptest.New(t, looptest.Node("n1"), assigned("a/other", 8000)), looptest.NewQueue[string]()
+		a := newAuditor(r.Env)
+		_, err := a.reconcile(t.Context(), "n1")
+		r.Must(err)
+		a.podChanged(t.Context(), c.before, c.after, q)
 		if events := r.Events(); len(events) != c.events || len(q.Delays) != c.audits || c.audits > 0 && q.Delays["n1"] != period {
 			t.Errorf("%s: got the events %q and the audits %v", name, events, q.Delays)
 		}

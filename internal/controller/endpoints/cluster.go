@@ -33,6 +33,7 @@ func sliceIndex(value func(member) string) client.IndexerFunc {
 // cluster reads the cache. What it returns must not be changed.
 type cluster struct {
 	cache             client.Reader
+	holders           view.Holders
 	addressPreference []v1.NodeAddressType
 }
 
@@ -81,7 +82,7 @@ func (c cluster) selected(ctx context.Context, s *service) []*v1.Pod {
 
 // clashes returns the ports that the pod holds although another pod on its node holds them too.
 func (c cluster) clashes(ctx context.Context, pod *v1.Pod) []podports.Clash {
-	near, err := view.Neighbours(ctx, c.cache, pod)
+	near, err := c.holders.Neighbours(ctx, c.cache, pod)
 	if logFailedRead(ctx, err); len(near) == 0 {
 		return nil
 	}

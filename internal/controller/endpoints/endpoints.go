@@ -36,7 +36,7 @@ func Add(env loop.Env) error {
 			return err
 		}
 	}
-	c := cluster{env.Client, env.Args.AddressPreference}
+	c := cluster{env.Client, env.Holders, env.Args.AddressPreference}
 	p, r := &publisher{Env: env, cluster: c}, newReviewer(env, c)
 	// The queue is locked meanwhile, so this must not wait for a cache of slices that cannot be filled.
 	order := &fairQueue{isUrgent: func(m member) bool { return p.count.Load() > 0 && p.withdraws(context.Background(), m) }}

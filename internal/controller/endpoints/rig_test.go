@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"hostports.dev/scheduler/internal/controller/loop"
+	"hostports.dev/scheduler/internal/controller/looptest"
 	"hostports.dev/scheduler/internal/controller/view"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -56,7 +57,7 @@ func newRig(t *testing.T, objects ...client.Object) *rig {
 		r.liveLists = append(r.liveLists, fmt.Sprintf("%T", list))
 		return c.List(ctx, list, options...)
 	}})
-	env, c := loop.Env{Client: cache, Live: live, Clock: r.clock, Events: r.events}, cluster{cache, nodeconfig.AddressTypes()}
+	env, c := loop.Env{Client: cache, Live: live, Clock: r.clock, Events: r.events}, cluster{cache, looptest.HoldersIn(t, cache), nodeconfig.AddressTypes()}
 	r.publisher, r.reviewer = &publisher{Env: env, cluster: c}, newReviewer(env, c)
 	return r
 }

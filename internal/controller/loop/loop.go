@@ -29,6 +29,8 @@ type Env struct {
 	Manager manager.Manager
 	// Client reads from the cache that the package view describes. What it returns must be copied before it is changed.
 	Client client.Client
+	// Holders reads the same cache.
+	Holders view.Holders
 	// Live reads from the API server.
 	Live    client.Reader
 	Clock   clock.WithTicker

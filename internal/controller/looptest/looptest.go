@@ -52,10 +52,24 @@ func New(t *testing.T, objects ...client.Object) *Rig {
 	args.SetDefaults()
 	r := &Rig{T: t, Client: store, Clock: clocktesting.NewFakeClock(time.Unix(1e9, 0)), events: record.NewFakeRecorder(100), registry: prometheus.NewRegistry()}
 	r.Env = loop.Env{
-		Client: r.counting(store), Live: store, Clock: r.Clock, Events: r.events, Metrics: loop.Metrics{Registry: r.registry},
+		Client: r.counting(store), Holders: HoldersIn(t, store), Live: store, Clock: r.Clock, Events: r.events, Metrics: loop.Metrics{Registry: r.registry},
 		Namespace: metav1.NamespaceSystem, SchedulerName: "hostport-scheduler", Args: args, Claims: true,
 	}
 	return r
+}
+
+// HoldersIn reads them from a client that has the indexes of pods.
+func HoldersIn(t *testing.T, store client.Reader) view.Holders {
+	return func(node string) (holders []view.Holder) {
+		pods, err := view.Pods(t.Context(), store, view.OnNode(node))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, pod := range pods {
+			holders = append(holders, view.Holder{Pod: client.ObjectKeyFromObject(pod), Held: view.HeldBy(pod)})
+		}
+		return holders
+	}
 }
 
 func (r *Rig) counting(store client.WithWatch) client.Client {

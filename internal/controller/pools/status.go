@@ -22,6 +22,7 @@ import (
 
 	"hostports.dev/scheduler/internal/controller/loop"
 	"hostports.dev/scheduler/internal/controller/view"
+	"hostports.dev/scheduler/internal/ports/allocator"
 	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	portpools "hostports.dev/scheduler/internal/ports/pools"
@@ -149,11 +150,11 @@ func (r *reporter) count(ctx context.Context, nodes sets.Set[string]) error {
 		} else if err != nil {
 			return err
 		}
-		pods, err := view.Pods(ctx, r.Client, view.OnNode(name))
-		if err != nil {
-			return err
+		taken := claims.Holdings(kept[name], client.ObjectKey{})
+		for _, holder := range r.Holders(name) {
+			taken = append(taken, holder.Held...)
 		}
-		r.tally.set(name, new(claims.NodeOf(nodeconfig.New(node), pods, kept[name])))
+		r.tally.set(name, new(allocator.NewNode(nodeconfig.New(node), taken)))
 	}
 	return nil
 }

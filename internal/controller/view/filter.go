@@ -12,6 +12,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
@@ -24,7 +25,8 @@ import (
 // Filter keeps out of the cache the pods that have finished or do not matter. No selector can
 // pick out the latter, so they are dropped from each page and each event before the informer sees them.
 type Filter struct {
-	claims atomic.Pointer[cache.Store]
+	claims   atomic.Pointer[cache.Store]
+	podIndex atomic.Pointer[cache.Indexer]
 	// passed has the name of each pod that the informer has been given, and not told to delete.
 	passed sync.Map
 }
@@ -39,6 +41,8 @@ func (f *Filter) NewInformer(source cache.ListerWatcher, kind runtime.Object, re
 	case *v1alpha1.HostPortClaim:
 		f.claims.Store(new(informer.GetStore()))
 	case *v1.Pod:
+		utilruntime.Must(informer.AddIndexers(cache.Indexers{byHolder: nodeOfHolder}))
+		f.podIndex.Store(new(informer.GetIndexer()))
 		return halfIndexed{informer, false}
 	case *discoveryv1.EndpointSlice:
 		return halfIndexed{informer, true}

@@ -1,6 +1,8 @@
 package view
 
 import (
+	"errors"
+	"fmt"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -10,6 +12,26 @@ import (
 
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
+
+func TestHoldersFollowTheInformer(t *testing.T) {
+	var f Filter
+	store := f.NewInformer(&cache.ListWatch{}, &v1.Pod{}, 0, cache.Indexers{}).GetStore()
+	for _, step := range []struct {
+		change           func(any) error
+		name, node, want string
+	}{
+		{store.Add, "a", "", "[]"},
+		{store.Update, "a", "n", "[{/a [80/TCP]}]"},
+		{store.Add, "b", "other", "[{/a [80/TCP]}]"},
+		{store.Delete, "a", "n", "[]"},
+	} {
+		pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: step.name}, Spec: v1.PodSpec{NodeName: step.node, Containers: []v1.Container{{Ports: []v1.ContainerPort{{HostPort: 80}}}}}}
+		stored, err := Shrink(pod)
+		if err := errors.Join(err, step.change(stored)); err != nil || fmt.Sprint(f.Holders("n")) != step.want || len(f.Holders("")) > 0 {
+			t.Errorf("after %s on %q, the holders are %v, %v; want %s", step.name, step.node, f.Holders("n"), err, step.want)
+		}
+	}
+}
 
 func TestFilterDropsThePodsThatDoNotMatter(t *testing.T) {
 	var f Filter

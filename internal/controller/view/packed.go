@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"hostports.dev/scheduler/internal/ports/podports"
 )
 
 // packable is one of Kubernetes' own kinds.
@@ -28,6 +30,8 @@ type packed struct {
 	kind   reflect.Type
 	data   []byte
 	serial uint32
+	// held is what HeldBy says of a pod.
+	held []podports.Holding
 }
 
 type unpacked struct {

@@ -1,14 +1,12 @@
 package view
 
 import (
-	"context"
 	"slices"
 	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"hostports.dev/scheduler/internal/admission"
@@ -86,44 +84,20 @@ const (
 // PodIndexes are the cache's indexes of pods, by name. They find nothing if the list is limited to a namespace: see halfIndexed.
 var PodIndexes = map[string]client.IndexerFunc{
 	byNode:  func(pod client.Object) []string { return []string{Unpack(pod).(*v1.Pod).Spec.NodeName} },
-	byPorts: func(pod client.Object) []string { return slices.Concat(portGroups(Unpack(pod).(*v1.Pod))) },
+	byPorts: func(pod client.Object) []string { return portGroups(Unpack(pod).(*v1.Pod)) },
 }
 
-// portGroups returns a bound pod's keys in the index byPorts: "NODE/GROUP" for all that it holds, and "GROUP" for what it was assigned.
-func portGroups(pod *v1.Pod) (onNode, assigned []string) {
+// portGroups returns a bound pod's keys in the index byPorts.
+func portGroups(pod *v1.Pod) (groups []string) {
 	if pod.Spec.NodeName == "" {
-		return nil, nil
+		return nil
 	}
-	held, _ := podports.Held(pod) // a pod with a damaged record still holds ports
-	for _, h := range held {
+	for _, h := range Assigned(pod) {
 		for i := int(h.Ports.First) / portsInGroup; i <= int(h.Ports.Last)/portsInGroup; i++ {
-			group := strconv.Itoa(i)
-			if onNode = append(onNode, pod.Spec.NodeName+"/"+group); h.Source != podports.FromHostPort {
-				assigned = append(assigned, group)
-			}
+			groups = append(groups, strconv.Itoa(i))
 		}
 	}
-	slices.Sort(onNode)
-	return slices.Compact(onNode), assigned
-}
-
-// Neighbours returns the other pods on a pod's node that hold one of its ports, and some that hold one close to them.
-func Neighbours(ctx context.Context, reader client.Reader, pod *v1.Pod) (near []*v1.Pod, err error) {
-	keys, _ := portGroups(pod)
-	seen := sets.New(pod.UID)
-	for _, key := range keys {
-		pods, err := Pods(ctx, reader, client.MatchingFields{byPorts: key})
-		if err != nil {
-			return nil, err
-		}
-		for _, other := range pods {
-			if !seen.Has(other.UID) {
-				near = append(near, other)
-				seen.Insert(other.UID)
-			}
-		}
-	}
-	return near, nil
+	return groups
 }
 
 // Assigned returns what a pod holds, apart from its static ports.

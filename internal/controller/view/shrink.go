@@ -19,7 +19,9 @@ func Shrink(object any) (any, error) {
 	switch object := object.(type) {
 	case *packed: // an informer can offer an object twice
 	case *v1.Pod:
-		return pack(ShrinkPod(object))
+		p, err := pack(ShrinkPod(object))
+		p.held = HeldBy(object)
+		return p, err
 	case *v1.Node:
 		return pack(shrinkNode(object))
 	case *v1.Service:

@@ -56,7 +56,7 @@ func TestNeighboursAreOnTheSameNode(t *testing.T) {
 	static := looptest.Pod("b/static", "")
 	static.Spec.NodeName, static.Spec.Containers[0].Ports = "n", []v1.ContainerPort{{HostPort: 20200}, {HostPort: 20010}, {HostPort: 30000}}
 	r := looptest.New(t, pod, static, looptest.Bound(looptest.Pod("a/far", "udp"), "n", 21000), looptest.Bound(looptest.Pod("a/elsewhere", "udp"), "m", 20010))
-	if near, err := view.Neighbours(t.Context(), r.Client, pod); err != nil || len(near) != 1 || near[0].Name != "static" {
+	if near, err := r.Env.Holders.Neighbours(t.Context(), r.Client, pod); err != nil || len(near) != 1 || near[0].Name != "static" {
 		t.Errorf("the neighbours are %v, %v; want only the static pod", near, err)
 	}
 	if pods, err := view.Pods(t.Context(), r.Client, view.AssignedNear(30000)); err != nil || len(pods) > 0 {

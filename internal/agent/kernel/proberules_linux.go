@@ -31,6 +31,8 @@ const (
 	replyLife = 3 * time.Minute
 	// ownReplyLife is for a probe from the node's own address, whose port a real connection may use next.
 	ownReplyLife = time.Second
+	// untrackedLife is short, so that an entry does not count against the next pod that has the address.
+	untrackedLife = 3 * time.Second
 )
 
 // reply is the key of the sets: a pod's address, and the client's address and port.
@@ -65,6 +67,7 @@ func writeProbeRules(s *session) error {
 	w, noInterface := &ruleWriter{conn: s.Conn}, make([]byte, 4)
 	for _, f := range families {
 		expected, seen, untracked, size := f.replySet(expectedSet), f.replySet(seenSet), f.replySet(untrackedSet), f.addressType.Bytes
+		untracked.Timeout = untrackedLife
 		w.addSet(expected)
 		w.addSet(seen)
 		w.addSet(untracked)

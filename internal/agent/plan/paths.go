@@ -34,12 +34,13 @@ func (p Path) String() string { return [...]string{"unknown", "netfilter", "bypa
 type Paths map[netip.Addr]Path
 
 // ofNode returns the path to assume for a pod that has not answered. It is Bypass only if all who have answered in a family agree.
+// A Blocked pod has no say: it does not show that a masquerade works, and its owner must not be able to close another's gate.
 func (p Paths) ofNode() (path Path, unanimous bool) {
 	// Index 1 is IPv6.
 	var through, past [2]bool
 	for address, seen := range p {
 		family := address.BitLen() / 128
-		through[family], past[family] = through[family] || seen == Netfilter, past[family] || seen >= Bypass
+		through[family], past[family] = through[family] || seen == Netfilter, past[family] || seen == Bypass
 	}
 	switch {
 	case past[0] && !through[0], past[1] && !through[1]:

@@ -37,7 +37,7 @@ func TestModes(t *testing.T) {
 		"another pod's netfilter":        {auto, plain, Bypass, Netfilter, "Masqueraded masquerade 1 0"},
 		"silent beside netfilter":        {auto, plain, Unknown, Netfilter, "Forwarded direct 0 0"},
 		"silent beside a bypass":         {auto, plain, Unknown, Bypass, "Masqueraded masquerade 1 0"},
-		"silent beside a blocked pod":    {auto, plain, Unknown, Blocked, "Masqueraded masquerade 1 0"},
+		"silent beside a blocked pod":    {auto, plain, Unknown, Blocked, "PathUnverified  0 0"},
 		"silent, with a second network":  {auto, pod(1, "udp", 80, multus), Unknown, Netfilter, "PathUnverified direct 0 0"},
 		"the same, and was forwarded":    {auto, pod(1, "udp", 80, multus, gateOpen(Forwarded)), Unknown, Netfilter, "Forwarded direct 0 0"},
 		"answers, with a second network": {auto, pod(1, "udp", 80, multus), Netfilter, Unknown, "Forwarded direct 0 0"},

@@ -45,18 +45,15 @@ func (w Workload) Member(index int) (pod *v1.Pod, missing []string) {
 	case "Job", "CronJob":
 		owner.APIVersion, owner.Kind = batchv1.SchemeGroupVersion.String(), "Job"
 		label(token, batchv1.JobNameLabel, "job-name", batchv1.ControllerUidLabel, "controller-uid")
-		delete(pod.Labels, batchv1.JobCompletionIndexAnnotation)
 	case "StatefulSet":
 		label(token, appsv1.ControllerRevisionHashLabelKey)
 		label(owner.Name+"-"+position, appsv1.StatefulSetPodNameLabel)
-		delete(pod.Labels, appsv1.PodIndexLabel)
 	case "DaemonSet":
 		label(token, appsv1.ControllerRevisionHashLabelKey)
 	case "Deployment", "ReplicaSet":
 		owner.Kind = "ReplicaSet"
 		label(token, appsv1.DefaultDeploymentUniqueLabelKey)
 	}
-	delete(pod.Annotations, podports.ToldKey)
 	return pod, podports.AsMember(pod, owner, position)
 }
 

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strconv"
 
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -28,6 +30,10 @@ func (w *workload) member(template *v1.Pod, index int) *v1.Pod {
 	if !podports.AsksForGroup(template) {
 		return template
 	}
+	// The template may be an admitted member already, with an index of its own.
+	template = template.DeepCopy()
+	delete(template.Annotations, podports.ToldKey)
+	delete(template.Labels, map[string]string{"Job": batchv1.JobCompletionIndexAnnotation, "StatefulSet": appsv1.PodIndexLabel}[w.kind])
 	pod, missing := w.forAdmission(template).Member(index)
 	for _, label := range missing {
 		delete(pod.Labels, label) // so that the pod is refused, as the real ones will be

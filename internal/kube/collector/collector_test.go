@@ -1,9 +1,34 @@
 package collector
 
 import (
+	"context"
 	"math"
+	"runtime"
+	"runtime/metrics"
 	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
 )
+
+func TestThePaceFollowsTheHeap(t *testing.T) {
+	t.Setenv("GOGC", "")
+	Pace{MinHeap: 16 << 20, MinPercent: 77}.Keep()
+	await := func(want uint64) {
+		percent := []metrics.Sample{{Name: "/gc/gogc:percent"}}
+		if err := wait.PollUntilContextTimeout(t.Context(), time.Millisecond, time.Minute, true, func(context.Context) (bool, error) {
+			runtime.GC()
+			metrics.Read(percent)
+			return percent[0].Value.Uint64() == want, nil
+		}); err != nil {
+			t.Fatalf("the heap may grow by %d%%, want %d%%", percent[0].Value.Uint64(), want)
+		}
+	}
+	large := make([]byte, 32<<20)
+	await(77)
+	runtime.KeepAlive(large)
+	await(300)
+}
 
 func TestPercent(t *testing.T) {
 	const mebibyte, none = 1 << 20, math.MaxInt64

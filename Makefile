@@ -49,8 +49,9 @@ test-unit: ## Run the tests that need no API server
 # These run programs, whose changes Go's cache of results cannot see. The longest start first.
 # The servers live for seconds, so they can do with fewer garbage collections.
 test-cluster: ## Run the tests on a real API server, and the others that run programs
-	GOGC=300 go test -vet=off -count=1 -timeout 40m -p $(TEST_JOBS) -parallel $(TEST_JOBS) \
-		$$(go list -e ./test/faults ./test/controller ./test/install ./test/integration ./test/... | grep -vxF "$$(go list $(UNIT_TESTS))")
+	builds=$$(mktemp -d) && trap 'rm -rf "$$builds"' EXIT && \
+	HOSTPORTS_BUILDS=$$builds GOGC=300 go test -vet=off -count=1 -timeout 40m -p $$(($(TEST_JOBS) + 1)) -parallel $(TEST_JOBS) \
+		$$(go list -e ./test/faults ./test/install ./test/controller ./test/integration ./test/kubectl ./test/sandbox ./test/... | grep -vxF "$$(go list $(UNIT_TESTS))")
 
 lint: ## Run go vet on the source, and golangci-lint on all code
 	go vet -tags e2e,examples,lifecycle,perf ./...

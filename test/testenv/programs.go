@@ -2,12 +2,16 @@ package testenv
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
+	"io"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"hostports.dev/scheduler/internal/sandbox/controlplane"
@@ -38,8 +42,32 @@ var results sync.Map // directory and command -> func() (string, error)
 
 // runOnce is run for a build. Go takes up to two seconds just to see that a large program is up to date.
 func runOnce(dir string, command ...string) (string, error) {
-	result, _ := results.LoadOrStore(fmt.Sprint(dir, command), sync.OnceValues(func() (string, error) { return run(dir, command...) }))
+	result, _ := results.LoadOrStore(fmt.Sprint(dir, command), sync.OnceValues(func() (string, error) { return runShared(dir, command) }))
 	return result.(func() (string, error))()
+}
+
+// runShared lets the test binaries of one `make test` share a build's output, through the directory in HOSTPORTS_BUILDS.
+func runShared(dir string, command []string) (string, error) {
+	shared := os.Getenv("HOSTPORTS_BUILDS")
+	if shared == "" {
+		return run(dir, command...)
+	}
+	file, err := os.OpenFile(filepath.Join(shared, fmt.Sprintf("%x", sha256.Sum256(fmt.Append(nil, dir, command)))), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }() // which unlocks it
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+		return "", err
+	}
+	if known, err := io.ReadAll(file); err != nil || len(known) > 0 {
+		return strings.TrimSpace(string(known)), err
+	}
+	out, err := run(dir, command...)
+	if err == nil {
+		_, err = fmt.Fprintln(file, out)
+	}
+	return out, err
 }
 
 func run(dir string, command ...string) (string, error) {

@@ -42,9 +42,9 @@ func (n *fakeNetwork) Bypassing(probes []plan.Probe) (sets.Set[plan.Probe], erro
 	return n.taking(plan.Bypass, probes)
 }
 
-func (*fakeNetwork) Reaches(netip.AddrPort) bool                               { return true }
-func (*fakeNetwork) Suspects(plan.Forwards) (map[netip.Addr]netip.Addr, error) { return nil, nil }
-func (*fakeNetwork) Masquerade(sets.Set[netip.Addr]) error                     { return nil }
+func (*fakeNetwork) Unreachable([]netip.AddrPort) (sets.Set[netip.AddrPort], error) { return nil, nil }
+func (*fakeNetwork) Suspects(plan.Forwards) (map[netip.Addr]netip.Addr, error)      { return nil, nil }
+func (*fakeNetwork) Masquerade(sets.Set[netip.Addr]) error                          { return nil }
 
 func TestModeFollowsTheNetwork(t *testing.T) {
 	r, network := newRig(t), &fakeNetwork{}

@@ -118,19 +118,27 @@ func socketAddress(a netip.AddrPort) unix.Sockaddr {
 	return &unix.SockaddrInet4{Addr: a.Addr().As4(), Port: int(a.Port())}
 }
 
-// Reaches reports whether the pod answers a probe from the node's own address, as it would a masqueraded client.
-// Call it after Probe, which writes the rules. It is safe for concurrent use.
-func (*Kernel) Reaches(pod netip.AddrPort) bool {
-	routes, err := netlink.RouteGet(pod.Addr().AsSlice())
-	if err != nil || len(routes) == 0 {
-		return false
+// Unreachable returns those of the pods that do not answer a probe from the node's own address, and so would
+// not answer a masqueraded client. Call it after Probe, which writes the rules. With an error it returns none.
+func (*Kernel) Unreachable(pods []netip.AddrPort) (sets.Set[netip.AddrPort], error) {
+	var probes []plan.Probe
+	for _, pod := range pods {
+		if routes, _ := netlink.RouteGet(pod.Addr().AsSlice()); len(routes) > 0 && routes[0].Src != nil { // a pod with no route is unreachable
+			own, _ := netip.AddrFromSlice(routes[0].Src)
+			probes = append(probes, plan.Probe{Pod: pod, Client: own.Unmap()})
+		}
 	}
-	own, _ := netip.AddrFromSlice(routes[0].Src)
-	answered := sets.New[plan.Probe]()
-	for attempt := 0; own.IsValid() && attempt < reachAttempts && len(answered) == 0; attempt++ {
-		_ = sendProbes([]plan.Probe{{Pod: pod, Client: own.Unmap()}}, ownReplyLife, answered) // a failure counts as silence
+	answered, unreachable := sets.New[plan.Probe](), sets.New(pods...)
+	for attempt := 0; attempt < reachAttempts && len(probes) > 0; attempt++ {
+		if err := sendProbes(probes, ownReplyLife, answered); err != nil {
+			return nil, err
+		}
+		probes = slices.DeleteFunc(probes, answered.Has)
 	}
-	return len(answered) > 0
+	for probe := range answered {
+		unreachable.Delete(probe.Pod)
+	}
+	return unreachable, nil
 }
 
 // Suspects maps the address of each pod that has left an outside client of these forwards unanswered to one such client.

@@ -9,7 +9,6 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -31,7 +30,7 @@ const (
 type Prober interface {
 	Probe([]plan.Probe) (sets.Set[plan.Probe], error)
 	Bypassing([]plan.Probe) (sets.Set[plan.Probe], error)
-	Reaches(pod netip.AddrPort) bool
+	Unreachable(pods []netip.AddrPort) (sets.Set[netip.AddrPort], error)
 	Suspects(plan.Forwards) (map[netip.Addr]netip.Addr, error)
 }
 
@@ -148,7 +147,8 @@ func (s *Survey) probe(targets plan.Targets) error {
 	}
 	answered, bypassing, err := s.send(probes)
 	witnesses := len(s.witnesses)
-	var recording sync.WaitGroup
+	paths := map[netip.AddrPort]plan.Path{}
+	var newlyBypassing []netip.AddrPort
 	for pod, f := range due {
 		dummy := plan.Probe{Pod: pod, Client: plan.DummyClient(pod.Addr())}
 		path, client := plan.Unknown, f.client
@@ -163,9 +163,18 @@ func (s *Survey) probe(targets plan.Targets) error {
 		case answered.Has(dummy):
 			path = plan.Netfilter
 		}
-		recording.Go(func() { s.record(pod, f, path) })
+		if paths[pod] = path; path == plan.Bypass && f.path != plan.Bypass {
+			newlyBypassing = append(newlyBypassing, pod)
+		}
 	}
-	recording.Wait()
+	unreachable, reachErr := s.prober.Unreachable(newlyBypassing)
+	err = errors.Join(err, reachErr)
+	for pod, f := range due {
+		if unreachable.Has(pod) {
+			paths[pod] = plan.Blocked
+		}
+		s.record(f, paths[pod])
+	}
 	if len(s.witnesses) == witnesses {
 		return err
 	}
@@ -199,11 +208,7 @@ func (s *Survey) send(probes []plan.Probe) (answered, bypassing sets.Set[plan.Pr
 	return answered, bypassing.Union(proved), errors.Join(err, proofErr)
 }
 
-// record may wait for the pod, and changes nothing but its finding.
-func (s *Survey) record(pod netip.AddrPort, f *finding, path plan.Path) {
-	if path == plan.Bypass && f.path != plan.Bypass && !s.prober.Reaches(pod) {
-		path = plan.Blocked
-	}
+func (s *Survey) record(f *finding, path plan.Path) {
 	s.observe(path)
 	f.path = path
 	if path == plan.Netfilter || path == plan.Bypass {

@@ -57,7 +57,12 @@ func (r *rig) Bypassing(probes []plan.Probe) (sets.Set[plan.Probe], error) {
 	return r.taking(plan.Bypass, probes), r.err
 }
 
-func (r *rig) Reaches(netip.AddrPort) bool { return !r.unreachable }
+func (r *rig) Unreachable(pods []netip.AddrPort) (sets.Set[netip.AddrPort], error) {
+	if !r.unreachable {
+		return nil, nil
+	}
+	return sets.New(pods...), nil
+}
 
 func (r *rig) Suspects(plan.Forwards) (map[netip.Addr]netip.Addr, error) { return r.suspects, nil }
 

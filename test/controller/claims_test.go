@@ -122,7 +122,10 @@ func TestClaims(t *testing.T) {
 		_, err := w.Client.CoreV1().Nodes().Create(t.Context(), w.node(fmt.Sprint("n", i)), metav1.CreateOptions{})
 		w.must(err)
 	}
-	w.AddNode(t, w.node("mark"))
+	// Some tests cordon or delete the node that a pod happens to get, which must not be this one.
+	mark := w.node("mark")
+	mark.Spec.Taints = []v1.Taint{{Key: "mark", Effect: v1.TaintEffectPreferNoSchedule}}
+	w.AddNode(t, mark)
 	w.addPool("one", "7000")
 	w.RunControllerManager(t, "statefulset,garbagecollector")
 	scheduler := w.RunInstalledScheduler(t)

@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -75,6 +76,15 @@ func TestOnePodCannotChangeASilentOnesPath(t *testing.T) {
 	} {
 		if got := Decide(Node{Pods: []*v1.Pod{silent}, OptedIn: anyNamespace, Mode: forwarding.Auto, Paths: paths}).Verdicts["1"]; got.Reason != want {
 			t.Errorf("with the gate %q, the silent pod is told %v", forwarding.Gate(silent).Reason, got)
+		}
+	}
+}
+
+func TestNoModeIsAdvisedBesideABlockedPod(t *testing.T) {
+	for other, want := range map[Path]bool{Unknown: true, Blocked: false} {
+		node := Node{Pods: []*v1.Pod{pod(1, "udp", 80)}, OptedIn: anyNamespace, Mode: forwarding.Auto, Paths: Paths{netip.MustParseAddr("10.0.0.2"): other}}
+		if message := Decide(node).Verdicts["1"].Message; strings.Contains(message, "agent.mode") != want {
+			t.Errorf("beside a pod whose path is %s, the message is %q", other, message)
 		}
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -170,8 +171,11 @@ func (s *Survey) probe(targets plan.Targets) error {
 	unreachable, reachErr := s.prober.Unreachable(newlyBypassing)
 	err = errors.Join(err, reachErr)
 	for pod, f := range due {
-		if unreachable.Has(pod) {
+		switch unchecked := reachErr != nil && slices.Contains(newlyBypassing, pod); {
+		case unreachable.Has(pod), unchecked && f.path == plan.Blocked:
 			paths[pod] = plan.Blocked
+		case unchecked:
+			paths[pod] = plan.Unknown
 		}
 		s.record(f, paths[pod])
 	}
@@ -187,9 +191,10 @@ func (s *Survey) probe(targets plan.Targets) error {
 }
 
 // send returns the probes whose replies pass netfilter, and those whose replies bypass it.
-// A masquerade works on either path, so a bypass is proved only once, and lasts until a reply passes netfilter.
+// A masquerade works on either path, so a bypass is proved only once. It lasts until a reply passes netfilter, or the pod stops answering the node.
 func (s *Survey) send(probes []plan.Probe) (answered, bypassing sets.Set[plan.Probe], err error) {
 	answered, err = s.prober.Probe(probes)
+	err = errors.Join(err, s.forgetUnreachable(slices.DeleteFunc(slices.Clone(probes), answered.Has)))
 	bypassing = sets.New[plan.Probe]()
 	var unexplained []plan.Probe
 	for _, probe := range probes {
@@ -206,6 +211,21 @@ func (s *Survey) send(probes []plan.Probe) (answered, bypassing sets.Set[plan.Pr
 	}
 	proved, proofErr := s.prober.Bypassing(unexplained)
 	return answered, bypassing.Union(proved), errors.Join(err, proofErr)
+}
+
+// forgetUnreachable forgets the bypass of each of these probes' pods that no longer answers the node.
+func (s *Survey) forgetUnreachable(probes []plan.Probe) error {
+	pods := sets.New[netip.AddrPort]()
+	for _, probe := range probes {
+		if s.findings[probe.Pod.Addr()].path == plan.Bypass {
+			pods.Insert(probe.Pod)
+		}
+	}
+	unreachable, err := s.prober.Unreachable(pods.UnsortedList())
+	for pod := range unreachable {
+		s.findings[pod.Addr()].path = plan.Unknown
+	}
+	return err
 }
 
 func (s *Survey) record(f *finding, path plan.Path) {

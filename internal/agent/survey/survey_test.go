@@ -58,8 +58,8 @@ func (r *rig) Bypassing(probes []plan.Probe) (sets.Set[plan.Probe], error) {
 }
 
 func (r *rig) Unreachable(pods []netip.AddrPort) (sets.Set[netip.AddrPort], error) {
-	if !r.unreachable {
-		return nil, nil
+	if !r.unreachable || r.err != nil {
+		return nil, r.err
 	}
 	return sets.New(pods...), nil
 }
@@ -154,4 +154,29 @@ func TestMasqueradeMustBeAnsweredToo(t *testing.T) {
 	r.after(0, "blocked blocked unknown 2")
 	r.unreachable = false
 	r.after(firstRetry, "bypass bypass unknown 2")
+	r.unreachable = true
+	r.after(Interval, "blocked blocked unknown 2")
+}
+
+func TestMasqueradedPodThatFallsSilentIsNotBlocked(t *testing.T) {
+	r := newRig(t, always(plan.Bypass))
+	r.after(0, "bypass bypass unknown 2")
+	r.network, r.unreachable = always(plan.Unknown), true
+	r.after(Interval, "unknown unknown unknown 3")
+}
+
+func TestFailureToAskTheNodeProvesNothing(t *testing.T) {
+	failure := errors.New("no buffer space")
+	r := newRig(t, always(plan.Bypass))
+	r.unreachable, r.err = true, failure
+	r.after(0, "unknown unknown unknown 3")
+	r.err = nil
+	r.after(Interval, "blocked blocked unknown 2")
+	r.err = failure
+	r.after(Interval, "blocked blocked unknown 2")
+
+	r.unreachable, r.err = false, nil
+	r.after(Interval, "bypass bypass unknown 2")
+	r.err = failure
+	r.after(Interval, "bypass bypass unknown 2")
 }

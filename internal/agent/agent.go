@@ -94,6 +94,7 @@ type Agent struct {
 	lastSuccess time.Time
 	listeners   plan.Listeners
 	listening   listening
+	lost        plan.LostSandboxes
 	survey      *survey.Survey
 	// told is the node's status after the last pass that succeeded.
 	told         nodeStatus
@@ -259,6 +260,8 @@ func (a *Agent) sync(logger klog.Logger, audit bool) error {
 // snapshot gathers what a plan is made from.
 func (a *Agent) snapshot() plan.Node {
 	node := a.caches.snapshot()
+	a.lost = a.lost.Next(node.Pods, a.Clock.Now())
+	node.Lost = a.lost
 	node.Listeners, node.NodePorts, node.Mode, node.Paths = a.listeners, a.NodePorts, a.Mode, a.survey.Paths()
 	return node
 }

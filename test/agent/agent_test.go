@@ -34,6 +34,24 @@ func TestPodLifetime(t *testing.T) {
 	r.forwardsAre(0)
 }
 
+func TestAddressOfALostSandboxIsNotForwardedToAgain(t *testing.T) {
+	r := newRig(t)
+	r.start()
+	pod := r.run("game", 20000)
+	r.gateIs(pod, "True Forwarded")
+	r.setStatus(pod, `{"conditions": [{"type": "PodReadyToStartContainers", "status": "False"}]}`)
+	r.gateIs(pod, "False NoAddress")
+
+	// The kubelet has a new sandbox, and has yet to say its address. The agent sees that before it sees the next pod.
+	r.setStatus(pod, `{"conditions": [{"type": "PodReadyToStartContainers", "status": "True"}]}`)
+	r.gateIs(r.run("next", 20001), "True Forwarded")
+	if forwards := r.kernel.get().forwards; len(forwards) != 2 {
+		t.Errorf("the forwards are %v, want only those of the next pod", forwards)
+	}
+	r.setStatus(pod, `{"containerStatuses": [{"name": "main", "containerID": "new"}]}`)
+	r.gateIs(pod, "True Forwarded")
+}
+
 func TestGatesFollowAFailingKernel(t *testing.T) {
 	r := newRig(t)
 	r.listen("22")

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -95,7 +96,7 @@ func (n Node) Bystanders(decided Plan) Targets {
 	const discardPort, enough = 9, 32
 	targets := Targets{}
 	for _, pod := range slices.SortedFunc(slices.Values(n.Pods), olderFirst) {
-		for _, address := range addressesOf(pod) {
+		for _, address := range n.addressesOf(pod) {
 			if len(targets) < enough && decided.Sandboxes[address] == "" && !pod.Spec.HostNetwork && !podports.Finished(pod) {
 				targets[address] = Target{discardPort, sandboxOf(pod)}
 			}
@@ -111,6 +112,8 @@ var (
 		"let the pod receive TCP from " + dummy4.String() + " or " + dummy6.String() + ", or set the chart's agent.mode to direct or masquerade"}
 	otherNetwork = Verdict{PathUnverified, "the pod has not answered the agent's probe, and may be replying by one of its other networks: keep its default route on the pod network, " +
 		"and let it receive TCP from " + dummy4.String() + " or " + dummy6.String()}
+	besideBlocked = Verdict{PathUnverified, "the pod has not answered the agent's probe, and no mode can forward to those pods on the node that have: " +
+		"let it receive TCP from " + dummy4.String() + " or " + dummy6.String() + ", or use hostNetwork"}
 	bypassed = Verdict{RepliesBypassNode, "the network plugin sends the pod's replies past the node's netfilter, so clients get no answer: set the chart's agent.mode to auto"}
 	blocked  = Verdict{RepliesBypassNode, "the pod's replies bypass the node's connection tracking, even those to the node itself, so no mode can forward to it: use hostNetwork"}
 
@@ -160,6 +163,8 @@ func (d *decision) reach(pod *v1.Pod, path Path, symmetric bool) (masquerade boo
 		return false, bypassed
 	case path == Unknown && d.Mode == forwarding.Auto && hasOtherNetworks(pod):
 		return false, otherNetwork
+	case path == Unknown && d.Mode == forwarding.Auto && slices.Contains(slices.Collect(maps.Values(d.Paths)), Blocked):
+		return false, besideBlocked
 	case path == Unknown && d.Mode == forwarding.Auto:
 		return false, unverified
 	}

@@ -26,6 +26,8 @@ type Node struct {
 	Addresses []netip.Addr
 	// Pods are the pods bound to the node, in any order.
 	Pods []*v1.Pod
+	// Lost has the pods whose status may be that of a sandbox which has gone.
+	Lost LostSandboxes
 	// OptedIn reports whether a namespace allows forwarding.
 	OptedIn   func(namespace string) bool
 	Listeners Listeners
@@ -163,7 +165,7 @@ func (d *decision) admit(pod *v1.Pod) Verdict {
 	case !d.OptedIn(pod.Namespace):
 		return Verdict{NamespaceNotAllowed, "the namespace lacks the label " + podports.AllowForwardingLabel + "=true"}
 	}
-	addresses, firstForward, firstSymmetric := addressesOf(pod), len(d.Forwards), len(d.Symmetric.Forwards)
+	addresses, firstForward, firstSymmetric := d.addressesOf(pod), len(d.Forwards), len(d.Symmetric.Forwards)
 	var refusal Verdict
 	for _, assigned := range ports {
 		refusal = cmp.Or(refusal, d.forward(assigned, addresses), d.sharedWithService(assigned))
@@ -250,21 +252,6 @@ func heldOnHost(pod *v1.Pod) []podports.Holding {
 		return held
 	}
 	return podports.Static(pod)
-}
-
-// addressesOf returns nothing while the pod has no sandbox: its status may still
-// show an address that the network plugin has since given to another pod.
-func addressesOf(pod *v1.Pod) []netip.Addr {
-	if conditionOf(pod, v1.PodReadyToStartContainers).Status == v1.ConditionFalse {
-		return nil
-	}
-	var addresses []netip.Addr
-	for _, ip := range pod.Status.PodIPs {
-		if address, err := netip.ParseAddr(ip.IP); err == nil && address.IsGlobalUnicast() {
-			addresses = append(addresses, address.WithZone("").Unmap())
-		}
-	}
-	return addresses
 }
 
 // olderFirst orders pods by when they reached the node. Those times are whole seconds.

@@ -99,9 +99,15 @@ func (k *Kernel) DeleteStaleFlows() (int, error) {
 	unmasqueraded := func(sent, answered tuple) bool {
 		return k.stale.masqueraded.Has(answered.source.Addr()) && answered.destination == sent.source && isForwarded(k.have.forwards, podports.UDP, sent, answered)
 	}
-	// Where the server spoke first, the client's packets are the flow's replies.
+	// Where the server spoke first, the client's packets are the flow's replies. But a masquerade can give
+	// any other pod's flow the number of a forwarded port at random, and that flow has to stay.
+	fromFormerHolder := func(original, reply tuple) bool {
+		to := reply.destination
+		keptItsPort := to.Port() == original.source.Port() && reply.source == original.destination
+		return (keptItsPort || k.stale.removed.Has(mapping{port{to.Port(), podports.UDP, to.Addr().Is6()}, original.source})) && stale(reply, original)
+	}
 	deleted, err := deleteUDPFlows(func(original, reply tuple) bool {
-		return stale(original, reply) || stale(reply, original) || unmasqueraded(original, reply)
+		return stale(original, reply) || fromFormerHolder(original, reply) || unmasqueraded(original, reply)
 	})
 	if err != nil {
 		return deleted, fmt.Errorf("deleting conntrack entries: %w", err)

@@ -113,7 +113,9 @@ func (s *Sources) isStale() func(original, reply tuple) bool {
 		case symmetric:
 			return (!slices.Contains(s.have.Addresses, reply.destination.Addr()) || reply.destination.Port() != hostPort) && !isPod(original.destination.Addr())
 		}
-		return reply.destination.Addr() != original.source.Addr() && held.Has(reply.destination.Port()) && isPod(original.source.Addr())
+		// Another pod has bound the number. A flow that a masquerade gave it at random is left alone.
+		number := original.source.Port()
+		return reply.destination.Addr() != original.source.Addr() && reply.destination.Port() == number && held.Has(number) && isPod(original.source.Addr())
 	}
 }
 

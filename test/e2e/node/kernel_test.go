@@ -163,12 +163,11 @@ func TestUDPFlowFollowsThePort(t *testing.T) {
 }
 
 // A media server sends first, and the node masquerades that as from its host port.
-func TestUDPFlowThatThePodOpened(t *testing.T) {
-	k, client, first, second := newNode(t), newPeer(t, "client"), newPeer(t, "first"), newPod(t, "second")
+// openFrom has a pod speak first to the client, and leave the node from the host port.
+func openFrom(t *testing.T, pod, client *peer) net.Conn {
 	nft(t, fmt.Sprintf("table ip cni { chain out { type nat hook postrouting priority srcnat; udp sport %d masquerade to :%d; }; }", podPort, hostPort))
-	apply(t, k, to(first, 1))
 	stream := flows(t, client)[0]
-	first.do(t, func() error {
+	pod.do(t, func() error {
 		conn, err := net.DialUDP("udp", &net.UDPAddr{Port: podPort}, stream.LocalAddr().(*net.UDPAddr))
 		if err != nil {
 			return err
@@ -179,9 +178,23 @@ func TestUDPFlowThatThePodOpened(t *testing.T) {
 	testenv.Must(t, stream.SetDeadline(time.Now().Add(echo.Timeout)))
 	_, err := stream.Read(make([]byte, 64))
 	testenv.Must(t, err)
+	return stream
+}
 
+func TestUDPFlowThatThePodOpened(t *testing.T) {
+	k, client, first, second := newNode(t), newPeer(t, "client"), newPeer(t, "first"), newPod(t, "second")
+	apply(t, k, to(first, 1))
+	stream := openFrom(t, first, client)
 	apply(t, k, to(second, 1))
 	expect(t, "second", stream)
+}
+
+func TestAnotherPodsFlowOnAForwardedNumberStays(t *testing.T) {
+	k, client, other, holder := newNode(t), newPeer(t, "client"), newPeer(t, "other"), newPod(t, "holder")
+	openFrom(t, other, client)
+	if added, restarted := apply(t, k, to(holder, 1)), apply(t, restartAgent(t), to(holder, 1)); added+restarted != 0 {
+		t.Errorf("the new forward deleted %d flows, and the restart %d", added, restarted)
+	}
 }
 
 func TestRestart(t *testing.T) {

@@ -2,6 +2,7 @@ package view
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -88,7 +90,10 @@ func (f *Filter) pods(source cache.ListerWatcherWithContext) cache.ListerWatcher
 			// The API server sends a list at version "0" whole, whatever its limit.
 			options.FieldSelector, options.ResourceVersion, options.Limit = unfinished, "", 500
 			list, err := source.ListWithContext(ctx, options)
-			if err != nil {
+			if options.Continue != "" && apierrors.IsResourceExpired(err) {
+				// Told so, the informer would ask again without a limit, and take that one page for all the pods.
+				return nil, errors.New("the list of pods expired before its last page, and has to start again")
+			} else if err != nil {
 				return nil, err
 			}
 			if options.Continue == "" {

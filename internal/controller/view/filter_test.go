@@ -1,14 +1,18 @@
 package view
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
@@ -30,6 +34,20 @@ func TestHoldersFollowTheInformer(t *testing.T) {
 		if err := errors.Join(err, step.change(stored)); err != nil || fmt.Sprint(f.Holders("n")) != step.want || len(f.Holders("")) > 0 {
 			t.Errorf("after %s on %q, the holders are %v, %v; want %s", step.name, step.node, f.Holders("n"), err, step.want)
 		}
+	}
+}
+
+// The informer lists through this pager.
+func TestExpiredListIsNotTakenForAWholeOne(t *testing.T) {
+	var f Filter
+	pods := f.pods(&cache.ListWatch{ListWithContextFunc: func(_ context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		if options.Continue != "" {
+			return nil, apierrors.NewResourceExpired("compacted")
+		}
+		return &v1.PodList{ListMeta: metav1.ListMeta{Continue: "more"}}, nil
+	}})
+	if list, _, err := pager.New(cache.ToListerWatcherWithContext(pods).ListWithContext).ListWithAlloc(t.Context(), metav1.ListOptions{}); err == nil {
+		t.Errorf("got %v and no error", list)
 	}
 }
 

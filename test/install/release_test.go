@@ -74,6 +74,18 @@ func TestHelmRelease(t *testing.T) {
 	u.expect(t, pod, "")
 	startAsKubeScheduler(t, c)
 	expectPort(t, c, c.Create(t, pod), "10000")
+
+	t.Log("roll back as Helm 3 does, which must not let the default pool be created again")
+	note := func() *v1.ConfigMap {
+		note, err := c.Client.CoreV1().ConfigMaps(testenv.ChartNamespace).Get(t.Context(), controllerName, metav1.GetOptions{})
+		testenv.Must(t, err)
+		return note
+	}
+	copied := note().Data["default-pool"]
+	testenv.Must(t, helm(c, "rollback", release, "1", "--server-side=false"))
+	if got := note().Annotations["hostports.dev/default-pool"]; got == "" || got != copied {
+		t.Errorf("the controller's note is %q, and the upgrade's copy of it was %q", got, copied)
+	}
 }
 
 func render(t *testing.T, flags ...string) string {

@@ -25,6 +25,8 @@ const (
 	configMapName = "hostport-controller"
 	// decidedKey is the annotation there that says what became of the default pool. Once it is set, none is created.
 	decidedKey = "hostports.dev/default-pool"
+	// copyKey is where in the data the chart repeats that annotation, for an upgrade that replaces the ConfigMap.
+	copyKey = "default-pool"
 )
 
 // founder creates the default pool, once for an installation. A pool decides who may have
@@ -51,13 +53,16 @@ func (f founder) reconcile(ctx context.Context, _ all) (reconcile.Result, error)
 	if metav1.HasAnnotation(installation.ObjectMeta, decidedKey) {
 		return reconcile.Result{}, nil
 	}
-	outcome, err := f.create(ctx)
-	if err != nil {
-		err = fmt.Errorf("creating the default pool from the chart's value defaultPool: %w", err)
-		f.Events.Event(installation, v1.EventTypeWarning, "HostPortPoolNotCreated", err.Error())
-		return reconcile.Result{}, err
+	outcome := installation.Data[copyKey]
+	if outcome == "" {
+		var err error
+		if outcome, err = f.create(ctx); err != nil {
+			err = fmt.Errorf("creating the default pool from the chart's value defaultPool: %w", err)
+			f.Events.Event(installation, v1.EventTypeWarning, "HostPortPoolNotCreated", err.Error())
+			return reconcile.Result{}, err
+		}
+		klog.FromContext(ctx).Info("Decided on the default pool", "outcome", outcome)
 	}
-	klog.FromContext(ctx).Info("Decided on the default pool", "outcome", outcome)
 	decided := installation.DeepCopy()
 	metav1.SetMetaDataAnnotation(&decided.ObjectMeta, decidedKey, outcome)
 	return reconcile.Result{}, f.Client.Patch(ctx, decided, client.MergeFrom(installation))

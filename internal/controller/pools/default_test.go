@@ -60,6 +60,17 @@ func TestDefaultPoolIsDecidedOnce(t *testing.T) {
 	}
 }
 
+func TestDecisionOutlastsAReplacedConfigMap(t *testing.T) {
+	replaced := installation()
+	replaced.Data = map[string]string{copyKey: "created"}
+	r := looptest.New(t, replaced)
+	got, err := found(r, "7000")
+	r.Must(r.Client.Get(t.Context(), client.ObjectKeyFromObject(replaced), replaced))
+	if got != "" || err != nil || replaced.Annotations[decidedKey] != "created" {
+		t.Errorf("got %q and %v, and the annotations are %v", got, err, replaced.Annotations)
+	}
+}
+
 func TestDefaultPoolIsTriedAgainAfterAFailure(t *testing.T) {
 	r := looptest.New(t)
 	fails := func(ports, cause string, events int) {

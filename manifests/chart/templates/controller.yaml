@@ -8,10 +8,11 @@
 apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "hostports.metadata" (list . "hostport-controller") | nindent 2 }}
-  {{- /* An upgrade that replaces the object must not lose the note. */}}
-  {{- with dig "metadata" "annotations" "hostports.dev/default-pool" "" (lookup "v1" "ConfigMap" .Release.Namespace "hostport-controller") }}
-  annotations: {hostports.dev/default-pool: {{ quote . }}}
-  {{- end }}
+{{- /* An upgrade that replaces the object must not lose the note. The copy has a key of its own, because a rollback deletes what the chart has added. */}}
+{{- $stored := lookup "v1" "ConfigMap" .Release.Namespace "hostport-controller" }}
+{{- with dig "metadata" "annotations" "hostports.dev/default-pool" (dig "data" "default-pool" "" $stored) $stored }}
+data: {default-pool: {{ quote . }}}
+{{- end }}
 ---
 apiVersion: v1
 kind: Service

@@ -40,7 +40,8 @@ func uninstall(t *testing.T, c *testenv.Cluster) {
 	}
 
 	handedOver := annotated(testenv.Pod(namespace, "handed-over"), map[string]string{"hostports.dev/handed-over": "true"})
-	handedOver.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "d", UID: "d", Controller: new(true)}}
+	handedOver.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "j", UID: "j", Controller: new(true)}}
+	handedOver.Finalizers = []string{batchv1.JobTrackingFinalizer} // with which the Job would count it as failed
 	c.Create(t, handedOver)
 
 	done := make(chan error)

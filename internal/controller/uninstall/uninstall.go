@@ -9,6 +9,7 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -20,6 +21,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"hostports.dev/scheduler/internal/controller/view"
 	"hostports.dev/scheduler/internal/controller/webhook"
@@ -75,10 +77,20 @@ func (c cleaner) returnPods(ctx context.Context) error {
 	waiting, err := view.Pods(ctx, c, client.MatchingFields{"spec.nodeName": ""})
 	for _, pod := range waiting {
 		if pod.Annotations[podports.HandedOverKey] != "" && metav1.GetControllerOf(pod) != nil {
-			err = errors.Join(err, client.IgnoreNotFound(c.Delete(ctx, pod, client.Preconditions{ResourceVersion: &pod.ResourceVersion})))
+			err = errors.Join(err, client.IgnoreNotFound(c.returnPod(ctx, pod)))
 		}
 	}
 	return err
+}
+
+// returnPod first hides the pod from its Job, which would count the deletion as a failure.
+func (c cleaner) returnPod(ctx context.Context, pod *v1.Pod) error {
+	if before := pod.DeepCopy(); controllerutil.RemoveFinalizer(pod, batchv1.JobTrackingFinalizer) {
+		if err := c.Patch(ctx, pod, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})); err != nil {
+			return err
+		}
+	}
+	return c.Delete(ctx, pod, client.Preconditions{ResourceVersion: &pod.ResourceVersion})
 }
 
 func (c cleaner) deleteSlices(ctx context.Context) error {

@@ -23,7 +23,7 @@ rules:
 - {apiGroups: [apps], resources: [deployments], resourceNames: [hostport-controller], verbs: [get]}
 - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, deletecollection]}
 - {apiGroups: [""], resources: [nodes], verbs: [list]}
-- {apiGroups: [""], resources: [pods], verbs: [list, delete]}
+- {apiGroups: [""], resources: [pods], verbs: [list, patch, delete]}
 - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
 - {apiGroups: [""], resources: [services], resourceNames: [hostport-status], verbs: [delete]}
 - {apiGroups: [""], resources: [secrets], resourceNames: [hostport-controller-tls], verbs: [delete]}

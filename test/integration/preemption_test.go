@@ -82,6 +82,20 @@ func TestClearedPortsWaitForTheNominatedPod(t *testing.T) {
 	e.gets(urgent, 7000)
 }
 
+// A victim with no grace period is gone at once, and its port lingers.
+func TestPreemptorWaitsForALingeringPort(t *testing.T) {
+	e := start(t, "7000")
+	e.node("n2", nil)
+	e.node("n3", nil)
+	for i := range 3 {
+		e.patchPod(e.binds(e.pod(fmt.Sprint("low", i), "p: tcp")), `{"status":{"phase":"Running"}}`, "status")
+	}
+	urgent := cluster.Pending(t, cluster.Create(t, e.urgent(e.pod("urgent", "p: tcp"))), "deleted by force")
+	if e.landsOn(urgent, urgent.Status.NominatedNodeName); len(strings.Fields(e.remaining())) != 3 {
+		t.Errorf("the pods left are %q, want all but one", e.remaining())
+	}
+}
+
 // Reported as kubernetes/kubernetes 66568.
 func TestSimulatedPreemptionLeavesNoTrace(t *testing.T) {
 	e := start(t, "7000-7003")

@@ -2,6 +2,7 @@ package allocator
 
 import (
 	"slices"
+	"strings"
 
 	"hostports.dev/scheduler/internal/ports/podports"
 )
@@ -64,6 +65,8 @@ type Refusal struct {
 	Pool string
 	// Port is the static or exact port concerned, for PortInUse and PortReserved.
 	Port podports.Holding
+	// Lingering says that only the ports of pods which were deleted by force are in the way.
+	Lingering bool
 }
 
 // ErrUnreported is the refusal of a node whose agent is about to make its first report.
@@ -90,6 +93,12 @@ func (r *Refusal) Error() string { return r.Message }
 
 // EvictionMayHelp reports whether the pod might fit if other pods left the node.
 func (r *Refusal) EvictionMayHelp() bool { return r.Reason == PoolExhausted || r.Reason == PortInUse }
+
+// MentionsRefusal reports whether the scheduler's summary of why a pod has no node contains a refusal's message.
+func MentionsRefusal(summary string) bool {
+	return strings.Contains(summary, "host port") || strings.Contains(summary, ErrNamespaceUnseen.Message) ||
+		slices.ContainsFunc(openings, func(o opening) bool { return strings.Contains(summary, o.words) })
+}
 
 // Reasons returns every Reason, in the order in which to report them if a pod has several.
 func Reasons() (reasons []Reason) {

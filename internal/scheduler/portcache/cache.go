@@ -111,6 +111,8 @@ type Cycle struct {
 	Search *packing.Attempt
 	// named counts the refusals that have been given a holder's name.
 	named atomic.Int32
+	// awaited is set if the pod only has to wait for the node on which it has preempted.
+	awaited atomic.Pointer[awaitedNode]
 
 	// Reserve sets the rest.
 	Node      string
@@ -168,7 +170,7 @@ func (c *Cache) Fit(state fwk.CycleState, info fwk.NodeInfo, simulated bool) (*a
 
 func (c *Cache) fit(cycle *Cycle, info fwk.NodeInfo, simulated bool) *allocator.Refusal {
 	if cycle.Claim != nil && cycle.Claim.Node == info.Node().Name {
-		return c.unlessUndecided(cycle, info, c.fitAtHome(cycle, info))
+		return c.unlessNeedless(cycle, info, c.fitAtHome(cycle, info))
 	}
 	if cycle.Elsewhere != nil {
 		return cycle.Elsewhere
@@ -180,7 +182,7 @@ func (c *Cache) fit(cycle *Cycle, info fwk.NodeInfo, simulated bool) *allocator.
 		}
 		return b.view.fit(cycle, nil)
 	}
-	return c.unlessUndecided(cycle, info, c.viewOf(info, simulated).fit(cycle, c.nominees(outranked, info.GetPods())))
+	return c.unlessNeedless(cycle, info, c.viewOf(info, simulated).fit(cycle, c.nominees(outranked, info.GetPods())))
 }
 
 // fitAtHome is Fit for the node of the pod's own claim, which the cached view counts as taken. A pod that

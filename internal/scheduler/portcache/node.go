@@ -56,7 +56,8 @@ func (v *view) fit(cycle *Cycle, nominees []*allocator.Demand) *allocator.Refusa
 		return refusal.Because(words)
 	}
 	if len(v.lingering) > 0 {
-		return refusal.Because("a pod that was deleted by force keeps its ports for its grace period")
+		refusal = refusal.Because("a pod that was deleted by force keeps its ports for its grace period")
+		refusal.Lingering = true
 	}
 	return refusal
 }

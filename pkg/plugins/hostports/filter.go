@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"hostports.dev/scheduler/internal/ports/allocator"
 	"hostports.dev/scheduler/internal/ports/podports"
@@ -47,6 +48,9 @@ func (pl *HostPorts) Filter(_ context.Context, state fwk.CycleState, pod *v1.Pod
 	if refusal.Reason == allocator.NoAddress {
 		pl.profile.RetryIfAddressesChanged(pod, info.Node())
 	}
+	if node := info.Node().Name; refusal.Lingering {
+		portcache.CycleOf(state).AwaitIfNominated(pod, node, refusal, pl.handle.NominatedPodsForNode(node))
+	}
 	if refusal.EvictionMayHelp() && foreign.MustYield(pod, info.GetPods()) {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable).WithError(refusal)
 	}
@@ -57,6 +61,10 @@ func (pl *HostPorts) Filter(_ context.Context, state fwk.CycleState, pod *v1.Pod
 func (pl *HostPorts) PostFilter(_ context.Context, state fwk.CycleState, pod *v1.Pod, statuses nodeStatuses) (*postFilterResult, *fwk.Status) {
 	nodes, _ := pl.handle.SnapshotSharedLister().NodeInfos().List() // PreFilter would have failed on an error
 	pl.profile.Waiting.Note(pod, portcache.CycleOf(state), nodes, statuses.Get)
+	// Preemption has found no more victims, and would take the nomination away.
+	if node := portcache.CycleOf(state).Awaited(); node != "" {
+		return framework.NewPostFilterResultWithNominatedNode(node), fwk.NewStatus(fwk.Unschedulable)
+	}
 	return nil, fwk.NewStatus(fwk.Unschedulable)
 }
 

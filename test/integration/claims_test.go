@@ -88,6 +88,45 @@ func TestKeeperWaitsForItsNodeThroughADrain(t *testing.T) {
 	e.awaitClaim("n1 p=7000/TCP false")
 }
 
+func TestKeeperThatIsOlderThanTheLeaderWaitsToo(t *testing.T) {
+	const nodeWait = 3 * time.Second
+	e := newEnv(t)
+	e.node("n1", nil)
+	e.node("n2", nil)
+	e.patchNode("n1", cordon)
+	e.claim("db", time.Hour, nodeWait)
+	created, pod := time.Now().Truncate(time.Second), cluster.Create(t, e.pod("db", keep))
+	e.schedule(poolConfig("7000-7099"))
+	e.movesBecause(pod, "the node did not take it within 3s")
+	e.notBefore(created, nodeWait)
+}
+
+func TestKeeperThatMovesKeepsTheRoomItHasMade(t *testing.T) {
+	e := drained(t, time.Second)
+	victim := e.pod("victim", "p: tcp,count=100")
+	victim.Spec.TerminationGracePeriodSeconds = new(int64(600))
+	victim = e.binds(victim)
+	pod := cluster.Await(t, cluster.Create(t, e.urgent(e.pod("db", keep))), isNominated)
+	e.waits(e.pod("replacement", "p: tcp,count=100"), exhausted)
+	cluster.Delete(t, victim)
+	e.landsOn(pod, "n2")
+	if got, want := e.remaining(), "db replacement"; got != want {
+		t.Errorf("the pods left are %q, want %q", got, want)
+	}
+}
+
+// That happens if the node cannot make the pod's volume. The pod would rather have n2, so that it goes there once it may.
+func TestKeeperMovesIfItsBindKeepsFailingOnItsNode(t *testing.T) {
+	const name = "prebind-on-n1"
+	e := newEnv(t)
+	e.node("n1", nil)
+	e.node("n2", nil)
+	e.patchNode("n1", `{"spec":{"taints":[{"key":"old","effect":"PreferNoSchedule"}]}}`)
+	e.claim(name, time.Hour, time.Second)
+	e.scheduleSabotaged("7000-7099")
+	e.movesBecause(cluster.Create(t, e.pod(name, keep)), "the node did not take it within 1s")
+}
+
 func TestKeeperMovesOnceItsWaitIsOver(t *testing.T) {
 	const nodeWait = 3 * time.Second
 	e := drained(t, nodeWait)

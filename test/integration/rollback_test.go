@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,14 +47,14 @@ func (saboteur) Permit(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ strin
 }
 
 func (saboteur) PreBindPreFlight(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) (*fwk.PreBindPreFlightResult, *fwk.Status) {
-	if pod.Name == "prebind" {
+	if strings.HasPrefix(pod.Name, "prebind") {
 		return nil, nil
 	}
 	return nil, fwk.NewStatus(fwk.Skip)
 }
 
-func (saboteur) PreBind(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) *fwk.Status {
-	return failAt("prebind", pod)
+func (saboteur) PreBind(_ context.Context, _ fwk.CycleState, pod *v1.Pod, node string) *fwk.Status {
+	return cmp.Or(failAt("prebind", pod), failAt("prebind-on-"+node, pod))
 }
 
 func withSaboteur(ports string) string {
@@ -63,8 +64,12 @@ func withSaboteur(ports string) string {
 func startSabotaged(t *testing.T, ports string) env {
 	e := newEnv(t)
 	e.node("n1", nil)
-	e.schedule(withSaboteur(ports), app.WithPlugin("Saboteur", func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return saboteur{}, nil }))
+	e.scheduleSabotaged(ports)
 	return e
+}
+
+func (e env) scheduleSabotaged(ports string) {
+	e.schedule(withSaboteur(ports), app.WithPlugin("Saboteur", func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return saboteur{}, nil }))
 }
 
 // denyBinds has admission refuse every binding of a pod named "bind". While that pod has

@@ -80,7 +80,11 @@ func moveOn(ctx context.Context, pods corev1.PodInterface, pod *v1.Pod, why stri
 // because a write that changes nothing keeps the version. A later bind overwrites it.
 func changedCondition(pod *v1.Pod, why string) *corev1ac.PodConditionApplyConfiguration {
 	changed := corev1ac.PodCondition().WithType(v1.PodScheduled)
-	if _, own := podutil.GetPodCondition(&pod.Status, v1.PodScheduled); own != nil && own.Reason == v1.PodReasonUnschedulable {
+	_, own := podutil.GetPodCondition(&pod.Status, v1.PodScheduled)
+	if own == nil || own.Reason == v1.PodReasonSchedulingGated {
+		// The scheduler keeps this time when it refuses the pod, and a claim's wait is counted from it.
+		changed.WithLastTransitionTime(metav1.Now())
+	} else if own.Reason == v1.PodReasonUnschedulable {
 		// Users and autoscalers read why a pod waits, and the scheduler would have to write that
 		// again. Only the time changes, by one second, and the next fence changes it back.
 		return changed.WithLastTransitionTime(metav1.Unix(own.LastTransitionTime.Unix()^1, 0))

@@ -56,6 +56,5 @@ func (s *State) Binding(pod *v1.Pod, cycle *portcache.Cycle, annotations map[str
 
 // RolledBack wakes the pods that can use the ports of a bind that has failed.
 func (s *State) RolledBack(pod *v1.Pod, ports []podports.Assigned) {
-	s.triedHome.Delete(pod.UID) // no node has refused it
 	s.wake(s.Wakeup.RolledBack(pod, ports))
 }

@@ -139,7 +139,9 @@ func (p *Profile) steer(pod *v1.Pod, cycle *portcache.Cycle) error {
 	if since, ok := p.ungated.Load(pod.UID); ok {
 		left = max(left, c.NodeWait-p.host.Clock.Since(since.(time.Time)))
 	}
-	if _, tried := p.triedHome.LoadAndDelete(pod.UID); tried {
+	// An attempt on the claim's node alone would cost a pod the room that it has made on another.
+	hasPreempted := left <= 0 && pod.Status.NominatedNodeName != "" && pod.Status.NominatedNodeName != c.Node
+	if _, tried := p.triedHome.LoadAndDelete(pod.UID); tried || hasPreempted {
 		cycle.WhyMove = fmt.Sprintf("the node did not take it within %s", c.NodeWait)
 		return nil
 	}

@@ -46,6 +46,8 @@ type Cluster struct {
 type Rules struct {
 	Settings
 	Cluster
+	// ofTemplate says that the pod is a workload's template.
+	ofTemplate bool
 }
 
 // AdmitPod changes a new pod as it is to be stored, and returns the warnings for its author. An error

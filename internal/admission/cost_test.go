@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/internal/ports/podports"
 )
@@ -100,5 +101,21 @@ func FuzzAdmitPod(f *testing.F) {
 			}
 		}
 		same(t, "the variable", values["T"], strings.NewReplacer(pairs...).Replace(strings.TrimSpace(text)))
+	})
+}
+
+// The same holds whatever a pod's keys, labels and owner are.
+func FuzzAdmitKeys(f *testing.F) {
+	f.Add("request.hostports.dev/a", "tcp,group=run,leader=role:first", "run", "7", "Job")
+	f.Add("Requests.HostPort.dev/a", "udp", "hostports.dev/selector", "", "")
+	f.Add("request.hostports.dev/b", "tcp,group,leader", "statefulset.kubernetes.io/pod-name", "db-0", "")
+	template, r := newPod(f, "", onHost+"containers: [{name: c}]"), rules(withCapacity)
+	f.Fuzz(func(t *testing.T, key, value, label, labelValue, owner string) {
+		pod := template.DeepCopy()
+		pod.Annotations, pod.Labels = map[string]string{key: value}, map[string]string{"apps.kubernetes.io/pod-index": "1", label: labelValue}
+		if owner != "" {
+			pod.OwnerReferences = []metav1.OwnerReference{{Kind: owner, Name: "owner", UID: "uid", Controller: new(true)}}
+		}
+		_, _ = try(t, r, pod)
 	})
 }

@@ -14,8 +14,13 @@ import (
 
 // This file adds the init containers and volumes with which the helper probes ports and renders files.
 
-// safeToEvictKey lists the volumes that need not keep Cluster Autoscaler from removing a pod's node.
-const safeToEvictKey = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+// These annotations each list some of a pod's volumes.
+const (
+	// safeToEvictKey has those that need not keep Cluster Autoscaler from removing the pod's node.
+	safeToEvictKey = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+	// notBackedUpKey has those that Velero leaves out. It would restore a rendered file over the new one, with a port that the pod no longer holds.
+	notBackedUpKey = "backup.velero.io/backup-volumes-excludes"
+)
 
 // addEmptyDir reports whether the volume is new.
 func (m *mutation) addEmptyDir(name string, medium v1.StorageMedium) bool {
@@ -23,7 +28,9 @@ func (m *mutation) addEmptyDir(name string, medium v1.StorageMedium) bool {
 		return false
 	}
 	m.pod.Spec.Volumes = append(m.pod.Spec.Volumes, v1.Volume{Name: name, VolumeSource: v1.VolumeSource{EmptyDir: &v1.EmptyDirVolumeSource{Medium: medium}}})
-	m.pod.Annotations[safeToEvictKey] = strings.TrimPrefix(m.pod.Annotations[safeToEvictKey]+","+name, ",")
+	for _, key := range [...]string{safeToEvictKey, notBackedUpKey} {
+		m.pod.Annotations[key] = strings.TrimPrefix(m.pod.Annotations[key]+","+name, ",")
+	}
 	return true
 }
 

@@ -2,6 +2,7 @@ package admission
 
 import (
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
@@ -135,7 +136,8 @@ func strayProbe(pod *v1.Pod) string {
 
 // isOwnNode reports whether a probe of a hostNetwork pod with this host goes to the pod's own node.
 func isOwnNode(host string) bool {
-	return slices.Contains([]string{"", "localhost", "127.0.0.1", "::1"}, host)
+	address, _ := netip.ParseAddr(host) // a name gives the zero value, which is neither
+	return host == "" || strings.EqualFold(host, "localhost") || address.IsLoopback() || address.IsUnspecified()
 }
 
 // strayCommand finds a probe or hook whose command still has a number that the process has moved from.

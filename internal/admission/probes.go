@@ -125,6 +125,16 @@ func (t targets) named(name string) *podports.Request {
 // of returns the request that a container's handler has to follow, and the offset in its block. It
 // returns nil if the handler works as it stands, or has nothing to do with any request.
 func (t targets) of(c *v1.Container, h handler) (*podports.Request, int) {
+	r, offset := t.ofPort(c, h)
+	// Another host has not moved with this pod, unless the author names the request.
+	if host, port, _ := h.address(); r != nil && !isOwnNode(host) && port.StrVal != r.Name {
+		return nil, 0
+	}
+	return r, offset
+}
+
+// ofPort goes by the handler's port alone.
+func (t targets) ofPort(c *v1.Container, h handler) (*podports.Request, int) {
 	_, port, ok := h.address()
 	if !ok {
 		return nil, 0
@@ -186,7 +196,9 @@ func (m *mutation) followProbes() {
 	for c := range podports.Lifelong(m.pod) {
 		for _, h := range handlersOf(c) {
 			switch r, offset := t.of(c, h); {
-			case r == nil || r.Protocols&podports.TCP == 0:
+			case r == nil:
+				m.keepNumber(t, c, h)
+			case r.Protocols&podports.TCP == 0:
 			case r.ContainerPort != 0:
 				h.setPort(r.ContainerPort + offset)
 				m.overruled = true
@@ -208,6 +220,15 @@ func (m *mutation) followProbes() {
 		installer := m.helper(helperName, first)
 		installer.Command = []string{"/probe", "install", helperDir}
 		installer.VolumeMounts = []v1.VolumeMount{{Name: helperName, MountPath: helperDir}}
+	}
+}
+
+// keepNumber gives a handler for another host the number of its named port, if a request is about to replace that port.
+func (m *mutation) keepNumber(t targets, c *v1.Container, h handler) {
+	_, port, _ := h.address()
+	if r, offset := t.ofPort(c, h); r != nil && port.Type == intstr.String {
+		h.setPort(r.OldPort + offset)
+		m.overruled = true
 	}
 }
 

@@ -95,6 +95,11 @@ func TestProbesAndHooksFollow(t *testing.T) {
 				{name: c, ports: [{name: http, containerPort: 83}], livenessProbe: {tcpSocket: {port: http}}}]`,
 			[]string{run + "tcp|--port=web|--timeout=1s", "TCP http", run + "tcp|--port=other|--timeout=1s"}, []string{"a", "c"},
 		},
+		"another host keeps its port": {
+			"db: tcp,replaces=6379", onHost + `containers: [{name: c, ports: [{name: redis, containerPort: 6379}], startupProbe: {tcpSocket: {host: primary, port: 6379}},
+				livenessProbe: {tcpSocket: {host: 0.0.0.0, port: 6379}}, readinessProbe: {tcpSocket: {host: peer, port: db}}, lifecycle: {preStop: {httpGet: {host: primary, port: redis}}}}]`,
+			[]string{"TCP 6379", run + "tcp|--port=db|--timeout=1s|--host=0.0.0.0", run + "tcp|--port=db|--timeout=1s|--host=peer", "GET 6379"}, []string{"c"},
+		},
 		"a later port of a block": {
 			"pair: tcp,count=2,replaces=80", onHost + "containers: [{name: c, livenessProbe: {tcpSocket: {port: 81}}}]",
 			[]string{run + "tcp|--port=pair|--timeout=1s|--offset=1"}, []string{"c"},
@@ -135,6 +140,7 @@ func TestHelpersCostThePodNothing(t *testing.T) {
 		}
 		same(t, "the share of a quota, and the QoS class", usage(after), usage(before))
 		same(t, "the volumes that an autoscaler may drop", after.Annotations["cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"], "own,hostports-probe,hostports-rendered-conf")
+		same(t, "the volumes that a backup leaves out", after.Annotations["backup.velero.io/backup-volumes-excludes"], "hostports-probe,hostports-rendered-conf")
 		same(t, "the helpers", namesOf(after.Spec.InitContainers), []string{"hostports-render", "hostports-probe"})
 		for _, helper := range after.Spec.InitContainers {
 			same(t, "the image", helper.Image, "helper")

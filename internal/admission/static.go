@@ -81,14 +81,18 @@ func (m *mutation) avoid(inPool bool) (warnings []string, err error) {
 	nodes := slices.Sorted(maps.Keys(m.Taken))
 	spec := &m.pod.Spec
 	handOver := spec.NodeName == "" && spec.SchedulerName == v1.DefaultSchedulerName && m.SchedulerLeads && (inPool || len(nodes) > 0)
-	// No scheduler counts an init container's port.
-	handOver = handOver && (len(nodes) == 0 || len(podports.Transient(m.pod)) == 0)
+	// No scheduler counts an init container's port, and the members of a PodGroup must have one scheduler.
+	handOver = handOver && spec.SchedulingGroup == nil && (len(nodes) == 0 || len(podports.Transient(m.pod)) == 0)
 	// A DaemonSet stops creating pods at the first refusal, also for the nodes where nothing clashes. So its pod waits instead.
 	owner := metav1.GetControllerOfNoCopy(m.pod)
 	mayWait := handOver && owner != nil && owner.Kind == "DaemonSet"
 	if node := pinnedTo(m.pod); slices.Contains(nodes, node) && !mayWait {
-		return nil, fmt.Errorf("host port %s is assigned to another pod on node %s, which is the only node that this pod may run on: "+
+		cause := fmt.Sprintf("host port %s is assigned to another pod on node %s, which is the only node that this pod may run on: "+
 			"choose a port outside the pools, or have the node's annotation hostports.dev/reserved list it and the other pod replaced", m.Taken[node], node)
+		if m.ofTemplate { // the other pod may be the workload's own, which the change is about to replace
+			return []string{cause}, nil
+		}
+		return nil, errors.New(cause)
 	}
 	switch {
 	case spec.NodeName != "":

@@ -56,6 +56,13 @@ func TestWarnDenyAndIgnore(t *testing.T) {
 	}
 }
 
+func TestWorkloadMayTakeAPortThatItsOwnPodStillHas(t *testing.T) {
+	pod := newPod(t, "", "nodeSelector: {kubernetes.io/hostname: a}, "+static(20000))
+	warnings, err := rules(takenOn("a")).AdmitWorkload(admission.Workload{Kind: "StatefulSet", Pod: pod})
+	wantError(t, err, "")
+	wantWarning(t, warnings, "on node a, which is the only node")
+}
+
 func TestAvoid(t *testing.T) {
 	required := func(terms string) string {
 		return "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [" + terms + "]}}}, "

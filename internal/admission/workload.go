@@ -50,6 +50,7 @@ func PodOf(template *v1.PodTemplateSpec) *v1.Pod {
 // AdmitWorkload refuses a workload whose pods would be refused, and returns their warnings after
 // its own. It changes w.Pod into the first of those pods, as AdmitPod leaves it. The workload itself is stored as it was written.
 func (r Rules) AdmitWorkload(w Workload) ([]string, error) {
+	r.ofTemplate = true
 	if err := r.checkFollowers(w); err != nil {
 		return nil, err
 	}

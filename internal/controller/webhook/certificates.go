@@ -36,6 +36,7 @@ const (
 type configuration = admissionregistrationv1.MutatingWebhookConfiguration
 
 // certificates runs in every replica, so the webhook does not wait for an election. The replicas share one certificate through the Secret.
+// They serve it from memory: a rotator that reads it from a mounted volume would make a first install wait for the kubelet to refresh that.
 type certificates struct {
 	loop.Env
 	// host is the name that the API server checks. url is empty if it goes through the Service.

@@ -10,6 +10,7 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -43,7 +44,7 @@ func (f facts) rulesFor(ctx context.Context, request *header, pod *v1.Pod, warn 
 	exposed, warn := r.Exposed(pod), warn && podports.HasRequests(pod)
 	var poolsErr, takenErr, namespaceErr, nodesErr error
 	if len(exposed) > 0 && r.StaticPorts == admission.Avoid {
-		r.Taken, takenErr = f.taken(ctx, exposed)
+		r.Taken, takenErr = f.taken(ctx, types.NamespacedName{Namespace: request.Namespace, Name: pod.Name}, exposed)
 		r.SchedulerLeads = f.schedulerLeads(ctx)
 	}
 	if len(exposed) > 0 || warn {
@@ -66,8 +67,8 @@ func (f facts) rulesFor(ctx context.Context, request *header, pod *v1.Pod, warn 
 	return r
 }
 
-// taken returns, for each node on which one of the ports is assigned or claimed, such a port.
-func (f facts) taken(ctx context.Context, ports []podports.Holding) (map[string]podports.Holding, error) {
+// taken returns, for each node on which one of the ports is assigned or claimed, such a port. A pod's own claim keeps nothing from it.
+func (f facts) taken(ctx context.Context, pod types.NamespacedName, ports []podports.Holding) (map[string]podports.Holding, error) {
 	byNumber := map[int][]podports.Holding{}
 	groups := map[string]client.MatchingFields{}
 	for _, port := range ports {
@@ -98,7 +99,7 @@ func (f facts) taken(ctx context.Context, ports []podports.Holding) (map[string]
 	if !f.Claims {
 		return taken, nil
 	}
-	kept, err := view.ClaimsInForce(ctx, f.Client, f.Clock.Now(), func(*claims.Claim) bool { return true })
+	kept, err := view.ClaimsInForce(ctx, f.Client, f.Clock.Now(), func(c *claims.Claim) bool { return c.NamespacedName != pod })
 	for _, claim := range kept {
 		for _, held := range podports.ToHoldings(claim.Ports) {
 			note(claim.Node, held)

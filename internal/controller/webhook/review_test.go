@@ -55,3 +55,22 @@ func TestReviewsAreAnswered(t *testing.T) {
 		})
 	}
 }
+
+// Whatever a review holds, it is either allowed, or refused with a cause and no patch.
+func FuzzReview(f *testing.F) {
+	const pod = `{"metadata":{"annotations":{"request.hostports.dev/p":"tcp,replaces=80"}},"spec":{"containers":[{"name":"c","ports":[{"containerPort":80}]}]}}`
+	for resource, object := range map[string]string{
+		"pods": pod, "jobs": `{"spec":{"template":` + pod + `}}`, "hostportpools": `{"spec":{"ports":"7000-7009"}}`,
+		"services": `{"metadata":{"annotations":{"hostports.dev/target-ports":"80=p"}},"spec":{"ports":[{"targetPort":80}]}}`,
+	} {
+		f.Add(resource, object, "null")
+		f.Add(resource, object, object)
+	}
+	f.Fuzz(func(t *testing.T, resource, object, old string) {
+		h := newHandler(looptest.New(t).Env, Options{Settings: admission.Settings{SchedulerName: "ours", Mutate: true, Validate: true}})
+		got := h.answer(t.Context(), []byte(`{"request":{"uid":"u","resource":{"resource":"`+resource+`"},"namespace":"a","object":`+object+`,"oldObject":`+old+`}}`))
+		if got != nil && !got.Allowed && (got.Result.Message == "" || got.Patch != nil) {
+			t.Errorf("got %+v", got)
+		}
+	})
+}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -40,13 +41,14 @@ type Options struct {
 // Server is one replica's webhook.
 type Server struct {
 	certificates *certificates
+	clock        clock.Clock
 	delay        time.Duration
 	leaving      atomic.Bool
 }
 
 // Add makes the manager serve the webhook.
 func Add(env loop.Env, o Options) (*Server, error) {
-	s, host := &Server{}, ServiceName+"."+env.Namespace+".svc"
+	s, host := &Server{clock: env.Clock}, ServiceName+"."+env.Namespace+".svc"
 	switch parsed, err := url.Parse(o.URL); {
 	case o.URL == "" && o.Address == "":
 		return s, nil
@@ -101,7 +103,8 @@ func (s *Server) Outlast(ctx context.Context) context.Context {
 	later, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	context.AfterFunc(ctx, func() {
 		s.leaving.Store(true)
-		time.AfterFunc(s.delay, cancel)
+		<-s.clock.After(s.delay)
+		cancel()
 	})
 	return later
 }

@@ -76,6 +76,10 @@ func groupOf(pod *v1.Pod, label string) (string, error) {
 		return "", errors.New("the pod belongs to a LeaderWorkerSet and lacks the label " + lwsGroupIndex + ": check LeaderWorkerSet's webhook")
 	case labels[jobSetName] != "":
 		return withUID("JobSet/"+labels[jobSetName], labels[jobSetUID]), nil
+	case owner == nil && strings.Contains(labels[appsv1.StatefulSetPodNameLabel], "-"):
+		// A pod that is restored from a backup has no owner until its StatefulSet adopts it.
+		name := labels[appsv1.StatefulSetPodNameLabel]
+		return "StatefulSet/" + name[:strings.LastIndex(name, "-")], nil
 	case owner == nil:
 		return "", errors.New("group means the pods of one controller, and the pod has none: write group=LABEL, and give every member that label")
 	case owner.Kind == "StatefulSet":

@@ -37,6 +37,7 @@ func TestGroupAndLeader(t *testing.T) {
 		{"tcp,group,leader", "Job/train", "JOB=10", "Job/train@1a2b3c4d is told"},
 		{"tcp,group,leader", "StatefulSet/ranks", "STS=0", "StatefulSet/ranks holds"},
 		{"tcp,group,leader", "StatefulSet/ranks", "STS=1", "StatefulSet/ranks is told"},
+		{"tcp,group,leader", "", "statefulset.kubernetes.io/pod-name=my-ranks-1,STS=1", "StatefulSet/my-ranks is told"},
 		{"tcp,group,leader", "Job/a-workers-1", "js/jobset-name=a,js/jobset-uid=99887766-55,JOB=1", "JobSet/a@99887766 is told"},
 		{"tcp,group", "Job/a-workers-1", "js/jobset-name=a", "JobSet/a holds"},
 		{"tcp,group,leader", "StatefulSet/m", "lws/name=m,lws/group-index=3,lws/worker-index=0,STS=3", "LeaderWorkerSet/m/3 holds"},

@@ -68,21 +68,28 @@ func (d *dryRun) newTrial(ctx context.Context, s *subject, pod *v1.Pod) (*trial,
 	}
 	profile, _ := d.catalog.Profile(pod.Spec.SchedulerName)
 	t.pools = d.catalog.Table(profile, cluster.Unseen{Nodes: d.snapshot.NodesUnseen, Namespace: !seen})
-	for _, other := range d.snapshot.Waiting {
-		if d.isForeign(other) {
-			t.withheld = append(t.withheld, podports.Static(other)...)
-		}
-	}
+	t.withheld = d.withheld()
 	rules := allocator.Rules{Pools: t.pools, NamespaceLabels: namespaceLabels, AddressPreference: profile.Args.AddressPreference, Withheld: t.withheld}
 	rules.GroupNumber = func(group, request string) (podports.Assigned, bool) {
 		return d.groupNumber(s, pod.Namespace, group, request)
 	}
 	if i := slices.IndexFunc(d.snapshot.Claims, func(c *cluster.Claim) bool { return c.NamespacedName == claims.NameOf(pod) }); i >= 0 {
-		rules.Kept = d.snapshot.Claims[i].Kept()
+		rules.Kept, rules.Moving = d.snapshot.Claims[i].Kept(), !d.waitsFor(pod, d.snapshot.Claims[i])
 	}
 	demand, refusal := claims.Demand(pod, rules, d.snapshot.ClaimsOff)
 	t.demand, t.unsure = demand, !seen || d.catalog.Guessed
 	return t, refusal, nil
+}
+
+// withheld returns the ports that the scheduler leaves to other schedulers' waiting pods.
+func (d *dryRun) withheld() []podports.Holding {
+	var ports podports.Tally
+	for _, pod := range d.snapshot.Waiting {
+		if d.isForeign(pod) {
+			ports.Add(pod.Namespace, podports.Static(pod), 1)
+		}
+	}
+	return ports.List()
 }
 
 // isForeign reports whether the pod is known to belong to a scheduler or a profile without the plugin.

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
+	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/resources"
 	"hostports.dev/scheduler/pkg/apis/v1alpha1"
 )
@@ -113,6 +114,18 @@ func TestWaitingPodOfAnotherScheduler(t *testing.T) {
 		{name: "its number", prepare: waits, manifest: pod("tcp,port=7001", ""), code: ExitNo, says: []string{"a waiting pod of another scheduler declares it"}},
 		{name: "the whole pool", prepare: waits, manifest: pod("tcp,count=4", ""), code: ExitNo, says: []string{"a waiting pod of another scheduler declares 7001/TCP"}},
 		{name: "another protocol", prepare: waits, manifest: pod("udp,count=4", "")},
+		{name: "past its namespace's limit", manifest: pod("tcp,count=4", ""), prepare: func(r *rig) {
+			for port := range int32(podports.MaxTallied) {
+				r.static(fmt.Sprint("other/lower-", port), "", 1+port)
+			}
+			waits(r)
+		}},
+		{name: "a kept number", manifest: pod("tcp,count=4,keep", ""), prepare: func(r *rig) { waits(r); r.claim("mine/db-0", 7001, time.Minute) }},
+		{name: "a kept number on a node that is gone", manifest: pod("tcp,count=4,keep", ""), code: ExitNo, prepare: func(r *rig) {
+			waits(r)
+			r.claim("mine/db-0", 7001, time.Minute)
+			r.objects["nodes"] = r.objects["nodes"][1:]
+		}},
 	})
 }
 

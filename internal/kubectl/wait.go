@@ -17,22 +17,24 @@ import (
 
 // awaited returns the claims of the subject's pods that take no other node for now.
 func (d *dryRun) awaited(s *subject) (found []*cluster.Claim) {
-	if requests, _ := podports.Requests(s.pod); claims.Wanted(requests) == 0 { // a bad request keeps nothing
-		return nil
-	}
 	for _, c := range d.snapshot.Claims {
-		if c.Namespace != s.pod.Namespace || !s.willHave(c.Name) || c.WaitLeft <= 0 {
-			continue
-		}
-		var home *v1.Node
-		if i := slices.IndexFunc(d.snapshot.Nodes, func(n *cluster.Node) bool { return n.Name == c.Node }); i >= 0 {
-			home = d.snapshot.Nodes[i].Object()
-		}
-		if d.snapshot.NodesUnseen || claims.WhyMove(s.pod, home) == "" {
+		if c.Namespace == s.pod.Namespace && s.willHave(c.Name) && d.waitsFor(s.pod, c) {
 			found = append(found, c)
 		}
 	}
 	return found
+}
+
+// waitsFor reports whether the pod takes only the node of its claim.
+func (d *dryRun) waitsFor(pod *v1.Pod, c *cluster.Claim) bool {
+	if requests, _ := podports.Requests(pod); claims.Wanted(requests) == 0 || c.WaitLeft <= 0 { // a bad request keeps nothing
+		return false
+	}
+	var home *v1.Node
+	if i := slices.IndexFunc(d.snapshot.Nodes, func(n *cluster.Node) bool { return n.Name == c.Node }); i >= 0 {
+		home = d.snapshot.Nodes[i].Object()
+	}
+	return d.snapshot.NodesUnseen || claims.WhyMove(pod, home) == ""
 }
 
 // explainWaits adds to the verdict on all nodes what the claims mean for it.

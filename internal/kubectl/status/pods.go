@@ -3,17 +3,21 @@ package status
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
+	v1 "k8s.io/api/core/v1"
+
 	"hostports.dev/scheduler/internal/kubectl/cluster"
+	"hostports.dev/scheduler/internal/ports/allocator"
 )
 
 // This file checks the users' pods, and their endpoints.
 
-// aboutPorts matches the scheduler's message about a pod that some node has refused for its host ports.
-var aboutPorts = regexp.MustCompile(`(?i)host ?port|free ports|option keep|pod's group|being searched|no address of type|SchedulerError`)
+// aboutPorts reports whether the scheduler has failed on the pod, or some node has refused it for its host ports or their count.
+func aboutPorts(obstacle *cluster.Obstacle) bool {
+	return obstacle.Reason == v1.PodReasonSchedulerError || allocator.MentionsRefusal(obstacle.Message) || strings.Contains(obstacle.Message, ".hostports.dev/")
+}
 
 // starting is the reason of a gate that is closed only because its pod has no IP address yet.
 const starting = "NoAddress"
@@ -86,7 +90,7 @@ func (f *Facts) checkWaiting(c *Check, waiting []*cluster.Pod) {
 		message, _, _ := strings.Cut(pod.Obstacle.Message, " preemption: ")
 		message = strings.TrimSuffix(message, " no new claims to deallocate,")
 		switch line := fmt.Sprintf("pod %s: %s", pod, message); {
-		case aboutPorts.MatchString(pod.Obstacle.Reason + " " + message):
+		case aboutPorts(pod.Obstacle):
 			forPorts = append(forPorts, line)
 		case message != "":
 			forMore = append(forMore, line)

@@ -14,7 +14,7 @@ import (
 // This file checks the scheduler and the controller. Each works if it holds its Lease, wherever it runs.
 
 // restore is the fix for one of the chart's objects that is missing or has been edited.
-const restore = "Run helm upgrade with your values, or apply the manifest again."
+const restore = "Run helm upgrade with your values (in Helm 4, with --force-conflicts), or apply the manifest again."
 
 func (f *Facts) checkScheduler(c *Check) {
 	if f.ConfigErr != nil {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -20,6 +19,8 @@ import (
 	"hostports.dev/scheduler/internal/kube/forwarding"
 	"hostports.dev/scheduler/internal/kubectl/cluster"
 	"hostports.dev/scheduler/internal/kubectl/output"
+	"hostports.dev/scheduler/internal/ports/allocator"
+	"hostports.dev/scheduler/internal/ports/claims"
 	"hostports.dev/scheduler/internal/ports/nodeconfig"
 	"hostports.dev/scheduler/internal/ports/podports"
 	"hostports.dev/scheduler/internal/ports/portset"
@@ -299,14 +300,19 @@ func TestWarnOnly(t *testing.T) {
 	}
 }
 
-// The words are those that start the scheduler's refusals.
 func TestEveryRefusalIsAboutPorts(t *testing.T) {
-	messages := []string{
-		"invalid host port request: ", "no host port pool is serving", "the pod's namespace may not use host port pool", "the option keep needs claims",
-		"node(s) are not n1, the node of the pod's HostPortClaim", "node(s) already use host port", "unreadable annotation hostports.dev/reserved",
-		"node(s) have no address of type", "the pod's group ", "Insufficient udp.hostports.dev/default",
-	}
-	if missed := slices.DeleteFunc(messages, aboutPorts.MatchString); len(missed) > 0 {
-		t.Errorf("these do not count: %q", missed)
+	for message, want := range map[string]bool{
+		allocator.ErrUnreported.Message:                           true,
+		allocator.ErrNamespaceUnseen.Message:                      true,
+		claims.Off.Message:                                        true,
+		(&claims.Claim{Node: "n1"}).Elsewhere().Message:           true,
+		"node(s) may still have a process on the kept host port ": true,
+		"Insufficient udp.hostports.dev/default":                  true,
+		"Insufficient cpu":                                        false,
+		"node(s) had untolerated taint(s)":                        false,
+	} {
+		if got := aboutPorts(&cluster.Obstacle{Message: "0/1 nodes are available: 1 " + message + "."}); got != want {
+			t.Errorf("%q: got %t, want %t", message, got, want)
+		}
 	}
 }

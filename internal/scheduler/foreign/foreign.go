@@ -6,7 +6,6 @@ package foreign
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -25,9 +24,6 @@ import (
 // settleTime is how long a pod that has been bound still counts as waiting. The scheduler's
 // cache hears of the bind on its own, and may be later than this package.
 const settleTime = time.Second
-
-// maxPerNamespace is how many of one namespace's ports count, so that one pod with a whole pool as its static ports does not close that pool on every node.
-const maxPerNamespace = 100
 
 // Ports counts the pods that declare each port.
 type Ports struct {
@@ -114,50 +110,22 @@ func MustYield(pod *v1.Pod, others []fwk.PodInfo) bool {
 	})
 }
 
+// counter is a Tally that the informers and the scheduler share.
 type counter struct {
-	mu     sync.Mutex
-	counts map[string]map[podports.Holding]int // by namespace
-	listed []podports.Holding                  // nil when it is outdated
+	mu    sync.Mutex
+	tally podports.Tally
 }
 
 func (c *counter) add(namespace string, ports []podports.Holding, n int) {
-	if len(ports) == 0 {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.counts == nil {
-		c.counts = map[string]map[podports.Holding]int{}
-	}
-	if c.counts[namespace] == nil {
-		c.counts[namespace] = map[podports.Holding]int{}
-	}
-	counts := c.counts[namespace]
-	for _, port := range ports {
-		before := counts[port]
-		if counts[port] += n; before+n <= 0 {
-			delete(counts, port)
-		}
-		if before == 0 || before+n == 0 {
-			c.listed = nil
-		}
-	}
-	if len(counts) == 0 {
-		delete(c.counts, namespace)
+	if len(ports) > 0 {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.tally.Add(namespace, ports, n)
 	}
 }
 
-// list returns each namespace's most common ports, and of equally common ones the lowest.
 func (c *counter) list() []podports.Holding {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.listed == nil {
-		for _, counts := range c.counts {
-			ports := slices.SortedFunc(maps.Keys(counts), func(a, b podports.Holding) int {
-				return cmp.Or(counts[b]-counts[a], cmp.Compare(a.Ports.First, b.Ports.First), cmp.Compare(a.Protocols, b.Protocols))
-			})
-			c.listed = append(c.listed, ports[:min(len(ports), maxPerNamespace)]...)
-		}
-	}
-	return c.listed
+	return c.tally.List()
 }

@@ -28,7 +28,7 @@ func TestOneNamespaceCannotWithholdAPool(t *testing.T) {
 	modest.Namespace = "modest"
 	p.PodChanged(nil, greedy)
 	p.PodChanged(nil, modest)
-	if got := len(p.Withheld()); got != maxPerNamespace+1 {
+	if got := len(p.Withheld()); got != podports.MaxTallied+1 {
 		t.Errorf("%d ports are withheld, want the limit and one", got)
 	}
 }

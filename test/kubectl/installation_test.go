@@ -33,6 +33,8 @@ type installation struct {
 	scheduler, controller *controlplane.Process
 	// hook has the arguments of the pod that "helm test" runs, and its ServiceAccount's kubeconfig.
 	hook string
+	// hookService is the Service that "helm test" creates.
+	hookService v1.Service
 }
 
 // install gives the test a server of its own, because the chart's webhook and policies would refuse the other tests' pods.
@@ -49,7 +51,10 @@ func install(t *testing.T) *installation {
 	hooks, err := testenv.DecodeManifest(strings.NewReader(in.helm("get", "hooks", release)))
 	testenv.Must(t, err)
 	for _, hook := range hooks {
-		if hook.GetKind() == "Pod" {
+		switch hook.GetKind() {
+		case "Service":
+			testenv.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(hook.Object, &in.hookService))
+		case "Pod":
 			var pod v1.Pod
 			testenv.Must(t, runtime.DefaultUnstructuredConverter.FromUnstructured(hook.Object, &pod))
 			in.hook = strings.Join(pod.Spec.Containers[0].Args, " ") + " --kubeconfig=" + in.kubeconfigOf(pod.Spec.ServiceAccountName)
@@ -57,6 +62,11 @@ func install(t *testing.T) *installation {
 	}
 	in.node("n1", []v1.NodeAddress{{Type: v1.NodeInternalIP, Address: "127.0.0.1"}})
 	return in
+}
+
+func (in *installation) createHookService() error {
+	_, err := cluster.Client.CoreV1().Services(releaseNamespace).Create(in.Context(), &in.hookService, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	return err
 }
 
 func (in *installation) helm(args ...string) string {

@@ -9,6 +9,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -33,7 +34,8 @@ func TestInstallation(t *testing.T) {
 		name string
 		run  func(*installation)
 	}{
-		{"rights", missingRights}, {"objects", spoiledObjects}, {"pods", waitingPods}, {"claims", watchedClaims}, {"groups", realGroups}, {"outage", outage},
+		{"rights", missingRights}, {"objects", spoiledObjects}, {"scheduler", spoiledScheduler}, {"pods", waitingPods}, {"troubled", troubledPods},
+		{"claims", watchedClaims}, {"groups", realGroups}, {"outage", outage}, {"removed", removedParts},
 	} {
 		if !t.Run(step.name, func(t *testing.T) {
 			own := *in
@@ -58,6 +60,14 @@ func TestInstallation(t *testing.T) {
 	if want := fmt.Sprintf("%d of %[1]d policies in force", policies); guards.Summary != want {
 		t.Errorf("status says %q, and the chart has %d", guards.Summary, policies)
 	}
+
+	// A node that masquerades draws no warning if the values ask for that.
+	in.patchNode(`{"annotations":{"hostports.dev/forwarding-mode":"masquerade"},"labels":{"hostports.dev/forwarding":null}}`)
+	in.upgrade("--set=scheduler.enabled=false,agent.enabled=true,agent.mode=masquerade")
+	in.finds("Problem/agents/NoForwarding", "Warning/pools/PoolInEphemeralRange")
+	in.upgrade("--set=scheduler.enabled=false,agent.cleanup=true")
+	in.deleteCRD("hostportpools")
+	in.finds("Warning/agents/CleaningUp", "Warning/agents/Masquerading", "Problem/pools/NoPoolsCRD")
 }
 
 func (in *installation) apply(manifest string) {
@@ -65,6 +75,11 @@ func (in *installation) apply(manifest string) {
 	objects, err := testenv.DecodeManifest(strings.NewReader(strings.ReplaceAll(manifest, "NS", in.namespace)))
 	testenv.Must(in, err)
 	testenv.Must(in, testenv.Apply(in.Context(), cluster.Config, objects...))
+}
+
+func (in *installation) patchNode(metadata string) {
+	_, err := cluster.Client.CoreV1().Nodes().Patch(in.Context(), "n1", types.MergePatchType, []byte(`{"metadata":`+metadata+`}`), metav1.PatchOptions{})
+	testenv.Must(in, err)
 }
 
 func missingRights(in *installation) {
@@ -92,30 +107,33 @@ func spoiledObjects(in *installation) {
 		testenv.Must(in, err)
 	}
 	selectNamespaces(`{"matchLabels":{"no":"such"}}`)
-	annotate := func(annotations string) {
-		_, err := cluster.Client.CoreV1().Nodes().Patch(ctx, "n1", types.MergePatchType, []byte(`{"metadata":{"annotations":`+annotations+`}}`), metav1.PatchOptions{})
-		testenv.Must(in, err)
-	}
-	annotate(`{"hostports.dev/agent":"lost","hostports.dev/reserved":"many","hostports.dev/forwarding-mode":"masquerade"}`)
+	in.patchNode(`{"annotations":{"hostports.dev/agent":"lost","hostports.dev/reserved":"many","hostports.dev/forwarding-mode":"masquerade"}}`)
 	agents := func(wanted int) {
 		_, err := cluster.Client.AppsV1().DaemonSets(releaseNamespace).Patch(ctx, "hostport-agent", types.MergePatchType,
 			fmt.Appendf(nil, `{"status":{"desiredNumberScheduled":%d}}`, wanted), metav1.PatchOptions{}, "status")
 		testenv.Must(in, err)
 	}
 	agents(1)
-	in.apply(`---
-{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: cilium, namespace: NS}, spec: {selector: {matchLabels: {a: b}},
-  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: "quay.io/cilium/cilium:v1.16.5"}]}}}}`)
+	for _, addon := range []struct{ kind, name, image string }{
+		{"DaemonSet", "cilium", "cilium/cilium:v1.16.5"}, {"DaemonSet", "network", "ovn-kubernetes/ovn-kube-ubuntu"},
+		{"Deployment", "kube-dns", "k8s-dns-kube-dns:1.23"}, {"Deployment", "balancer", "eks/aws-load-balancer-controller:v2.13"},
+	} {
+		in.apply(fmt.Sprintf(`---
+{apiVersion: apps/v1, kind: %s, metadata: {name: %s, namespace: NS}, spec: {selector: {matchLabels: {a: b}},
+  template: {metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: %q}]}}}}`, addon.kind, addon.name, addon.image))
+	}
 
 	in.finds("Problem/webhook/WebhookBypassed", "Problem/guards/GuardsMissing", "Problem/agents/AgentsNotReady", "Problem/agents/AgentLost", "Warning/agents/Masquerading",
-		"Problem/pools/BadNodeAnnotation", "Warning/pools/PoolOnNoNode", "Warning/network/Cilium")
+		"Problem/pools/BadNodeAnnotation", "Warning/pools/PoolOnNoNode",
+		"Warning/network/Cilium", "Warning/network/OVNKubernetes", "Warning/network/KubeDNS", "Warning/network/AWSLoadBalancerController")
 
 	binding.ResourceVersion, binding.UID = "", ""
 	_, err = registration.ValidatingAdmissionPolicyBindings().Create(ctx, binding, metav1.CreateOptions{})
 	testenv.Must(in, err)
-	testenv.Must(in, cluster.Client.AppsV1().DaemonSets(in.namespace).Delete(ctx, "cilium", metav1.DeleteOptions{}))
+	testenv.Must(in, cluster.Client.AppsV1().DaemonSets(in.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
+	testenv.Must(in, cluster.Client.AppsV1().Deployments(in.namespace).DeleteCollection(ctx, metav1.DeleteOptions{}, metav1.ListOptions{}))
 	selectNamespaces(`{}`)
-	annotate(`null`)
+	in.patchNode(`{"annotations":null}`)
 	agents(0)
 	in.finds()
 }
@@ -228,7 +246,11 @@ func outage(in *installation) {
 	in.run(0, check).prints(fmt.Sprintf("first Ready a TCP InternalIP 127.0.0.1:%d open", port))
 	second := web("second", fmt.Sprint("a: tcp,pool=local,port=", port-1))
 
+	testenv.Must(in, in.createHookService())
 	in.stop(in.controller)
+	if err := in.createHookService(); !apierrors.IsInternalError(err) {
+		in.Errorf("without a controller, the Service of helm test gives %v", err)
+	}
 	in.stop(in.scheduler)
 	down := []string{"Problem/scheduler/NoLeader", "Problem/controller/NoLeader", "Problem/webhook/WebhookDown", "Warning/pools/PoolInEphemeralRange"}
 	other := cluster.Namespace(in, nil)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"syscall"
 	"testing"
 	"time"
 
@@ -27,7 +28,9 @@ type batch struct {
 	pods int
 	// interval is the time from one creation to the next. With none, they come as fast as the API server takes them.
 	interval time.Duration
-	pod      func(i int) *v1.Pod
+	// queued pauses the scheduler while the pods are created, and leaves that out of the timing.
+	queued bool
+	pod    func(i int) *v1.Pod
 }
 
 func (w batch) selector() metav1.ListOptions {
@@ -36,7 +39,7 @@ func (w batch) selector() metav1.ListOptions {
 
 // timing is what a batch took.
 type timing struct {
-	// total runs from the first creation to the last bind.
+	// total runs from the first creation, or from the end of the scheduler's pause, to the last bind.
 	total time.Duration
 	// waits has each pod's time from the request to create it until its bind, the shortest first.
 	waits []time.Duration
@@ -82,19 +85,21 @@ func (c cluster) bind(w batch) timing {
 	seen := make(chan map[string]time.Time, 1)
 	go func() { seen <- arrivals(binds, w.pods) }()
 
-	t := timing{cpu: map[string]time.Duration{}}
+	var created []time.Time
+	if w.queued {
+		c.pauseScheduler()
+		created = c.createBatch(w)
+		c.awaitRest()
+	}
+	t, start := timing{cpu: map[string]time.Duration{}}, time.Now()
 	for name, process := range c.programs() {
 		t.cpu[name] = -cpu(c.b, process)
 	}
-	start, created := time.Now(), make([]time.Time, w.pods)
-	c.addPods(w.pods, func(i int) *v1.Pod {
-		pod := w.pod(i)
-		pod.Name = fmt.Sprint(w.name, "-", i)
-		metav1.SetMetaDataLabel(&pod.ObjectMeta, "batch", w.name)
-		time.Sleep(time.Until(start.Add(time.Duration(i) * w.interval)))
-		created[i] = time.Now()
-		return pod
-	})
+	if w.queued {
+		testenv.Must(c.b, c.scheduler.Signal(syscall.SIGCONT))
+	} else {
+		created = c.createBatch(w)
+	}
 	bound := <-seen
 	t.total = time.Since(start)
 	if len(bound) < w.pods {
@@ -108,6 +113,34 @@ func (c cluster) bind(w batch) timing {
 	}
 	slices.Sort(t.waits)
 	return t
+}
+
+// createBatch returns when the request for each pod was sent.
+func (c cluster) createBatch(w batch) []time.Time {
+	start, created := time.Now(), make([]time.Time, w.pods)
+	c.addPods(w.pods, func(i int) *v1.Pod {
+		pod := w.pod(i)
+		pod.Name = fmt.Sprint(w.name, "-", i)
+		metav1.SetMetaDataLabel(&pod.ObjectMeta, "batch", w.name)
+		time.Sleep(time.Until(start.Add(time.Duration(i) * w.interval)))
+		created[i] = time.Now()
+		return pod
+	})
+	return created
+}
+
+// pauseScheduler stops the process between two renewals of its Lease. One that was under way would time out, and end the scheduler.
+func (c cluster) pauseScheduler() {
+	version := func() string {
+		held, err := c.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(c.b.Context(), lease, metav1.GetOptions{})
+		testenv.Must(c.b, err)
+		return held.ResourceVersion
+	}
+	for before := version(); version() == before; {
+		time.Sleep(100 * time.Millisecond)
+	}
+	time.Sleep(500 * time.Millisecond)
+	testenv.Must(c.b, c.scheduler.Signal(syscall.SIGSTOP))
 }
 
 // arrivals returns when each pod first appeared, once n have or the watch has ended.

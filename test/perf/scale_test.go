@@ -18,25 +18,24 @@ import (
 var (
 	scaleNodes = flag.Int("nodes", 5000, "nodes of BenchmarkScale's full size")
 	scalePods  = flag.Int("pods", 150_000, "pods at the end of BenchmarkScale's full size")
-	scaleBurst = flag.Int("burst", 1000, "pods that each repeat of BenchmarkScale creates at once")
 	scaleRate  = flag.Int("rate", 50, "pods a second with which BenchmarkScale measures the time from create to bind")
 )
 
 // BenchmarkScale binds pods in a cluster at Kubernetes' limits, and in one of a tenth of that size. Each of our pods has an
 // assigned port, and the stock cluster's have no host port. It measures the time on the clock, so the clusters take turns.
 func BenchmarkScale(b *testing.B) {
-	if created := *repeats * (*scaleBurst + pacedPods()); *scaleNodes < 10 || *scaleBurst < 2 || *scaleRate < 1 || *scalePods/10 < created {
-		b.Fatalf("use at least -nodes=10, -burst=2 and -rate=1, and at least -pods=%d for this -burst and -repeats", 10*created)
+	if *scaleNodes < 10 || *scalePods < 5000 || *scaleRate < 1 || *repeats > 10 {
+		b.Fatal("use at least -nodes=10, -pods=5000 and -rate=1, and at most -repeats=10")
 	}
 	b.Run("tenth", func(b *testing.B) { measureScale(b, *scaleNodes/10, *scalePods/10) })
 	b.Run("full", func(b *testing.B) { measureScale(b, *scaleNodes, *scalePods) })
 }
 
-// pacedPods is how many pods each repeat creates at a steady rate. In a burst, a pod's wait would only measure the queue.
-func pacedPods() int { return *scaleBurst / 2 }
-
 func measureScale(b *testing.B, nodes, pods int) {
-	standing := pods - *repeats*(*scaleBurst+pacedPods())
+	// A burst grows with the cluster, as does the time between two garbage collections. In a burst,
+	// a pod's wait would only measure the queue, so that is measured with pods that come at a steady rate.
+	burst, paced := pods/50, min(500, pods/30)
+	standing := pods - *repeats*(2*burst+paced)
 	p := pair{populate(newStock(b), nodes, standing), populate(newInstalled(b), nodes, standing)}
 	for repeat := range *repeats {
 		for turn := range p {
@@ -50,9 +49,11 @@ func measureScale(b *testing.B, nodes, pods int) {
 			for _, c := range p {
 				c.awaitRest()
 			}
-			c.bind(batch{name: fmt.Sprint("burst-", repeat), pods: *scaleBurst, pod: pod}).report(b, c.name(), repeat)
+			c.bind(batch{name: fmt.Sprint("burst-", repeat), pods: burst, pod: pod}).report(b, c.name(), repeat)
 			c.awaitRest()
-			waits := c.bind(batch{name: fmt.Sprint("paced-", repeat), pods: pacedPods(), interval: time.Second / time.Duration(*scaleRate), pod: pod}).waits
+			c.bind(batch{name: fmt.Sprint("queued-", repeat), pods: burst, queued: true, pod: pod}).report(b, "queued/"+c.name(), repeat)
+			c.awaitRest()
+			waits := c.bind(batch{name: fmt.Sprint("paced-", repeat), pods: paced, interval: time.Second / time.Duration(*scaleRate), pod: pod}).waits
 			report(b, "p99/"+c.name(), repeat, waits[(len(waits)*99+99)/100-1].Seconds(), "s")
 		}
 	}

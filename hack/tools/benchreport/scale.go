@@ -22,6 +22,7 @@ func scaleRows(r results) (rows [][]string) {
 		oursAlone        bool
 	}{
 		{"Pods created and bound in a second", "rate", "binds/s", whole, false},
+		{"Pods bound in a second, if they were created beforehand", "rate/queued", "binds/s", whole, false},
 		{"From create to bind at 50 pods a second, 99th percentile", "p99", "s", seconds, false},
 		{"CPU to create and bind a pod", "cpu/all", "s", seconds, false},
 		{"The scheduler's part", "cpu/scheduler", "s", seconds, false},

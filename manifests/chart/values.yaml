@@ -47,7 +47,7 @@ scheduler:
   extraPluginConfig: []
   # Memory grows with the cluster, so there is no limit by default.
   resources:
-    requests: {cpu: 100m, memory: 128Mi}
+    requests: {cpu: 100m, memory: 256Mi}
   priorityClassName: system-cluster-critical
   nodeSelector: {kubernetes.io/os: linux}
   tolerations:

@@ -39,13 +39,9 @@ bench-proxy: e2e-packages bin/controller ## Measure what a Service of 5,000 assi
 FUZZTIME ?= 10m
 
 fuzz: ## Fuzz the parsers, admission and the renderer, each for FUZZTIME
-	go test -run '^$$' -fuzz '^FuzzAdmitPod$$' -fuzztime $(FUZZTIME) ./internal/admission
-	go test -run '^$$' -fuzz '^FuzzEdit$$' -fuzztime $(FUZZTIME) ./internal/probe/render
-	go test -run '^$$' -fuzz '^FuzzTargetPorts$$' -fuzztime $(FUZZTIME) ./internal/ports/services
-	go test -run '^$$' -fuzz '^FuzzRemoved$$' -fuzztime $(FUZZTIME) ./internal/ports/podports
-	go test -run '^$$' -fuzz '^FuzzParse$$' -fuzztime $(FUZZTIME) ./internal/ports/portset
-	go test -run '^$$' -fuzz '^FuzzParseRequest$$' -fuzztime $(FUZZTIME) ./internal/ports/podports
-	go test -run '^$$' -fuzz '^FuzzParseRecord$$' -fuzztime $(FUZZTIME) ./internal/ports/podports
+	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
+		go test -vet=off -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) ./$$(dirname $$file) || exit; \
+	done
 
-test-race: ## Run the unit tests of the scheduler, the controller and the agent, and the scheduler's integration tests, under the race detector (needs a C compiler)
-	CGO_ENABLED=1 go test -race -vet=off -timeout 40m ./internal/ports/... ./pkg/plugins/... ./internal/scheduler/... ./internal/controller/... ./internal/agent/... ./internal/kube/... ./test/integration
+test-race: ## Run the unit tests of the scheduler, the controller and the agent, and the scheduler's and the agent's integration tests, under the race detector (needs a C compiler)
+	CGO_ENABLED=1 go test -race -vet=off -timeout 40m ./internal/ports/... ./pkg/plugins/... ./internal/scheduler/... ./internal/controller/... ./internal/agent/... ./internal/kube/... ./test/integration ./test/agent

@@ -21,7 +21,7 @@ import (
 // Run runs a program until the test ends.
 func Run(t testing.TB, program controlplane.Command, args ...string) *controlplane.Process {
 	t.Helper()
-	process, err := program.Start(filepath.Join(t.TempDir(), "log"), args...)
+	process, err := withOwnPace(program).Start(filepath.Join(t.TempDir(), "log"), args...)
 	Must(t, err)
 	t.Cleanup(func() {
 		if process.Stop(); t.Failed() {

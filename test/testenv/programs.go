@@ -38,6 +38,11 @@ func Program(t testing.TB, name string) controlplane.Command {
 	return controlplane.Command{filepath.Join(Root(), "bin", name)}
 }
 
+// withOwnPace keeps the GOGC that the Makefile sets for the servers from a program, which then collects garbage as it does when installed.
+func withOwnPace(program controlplane.Command) controlplane.Command {
+	return append(controlplane.Command{"env", "-u", "GOGC"}, program...)
+}
+
 var results sync.Map // directory and command -> func() (string, error)
 
 // runOnce is run for a build. Go takes up to two seconds just to see that a large program is up to date.

@@ -39,7 +39,7 @@ func RunScheduler(t testing.TB, program controlplane.Command, kubeconfig, config
 		Must(t, os.WriteFile(path, []byte(config), 0o600))
 		args = append(args, "--config="+path)
 	}
-	process, err := program.Start(filepath.Join(dir, "scheduler.log"), append(args, flags...)...)
+	process, err := withOwnPace(program).Start(filepath.Join(dir, "scheduler.log"), append(args, flags...)...)
 	Must(t, err)
 	t.Cleanup(func() {
 		process.Stop()

@@ -75,3 +75,21 @@ func TestSameAnnotations(t *testing.T) {
 		t.Error("adding or removing an empty annotation goes unnoticed")
 	}
 }
+
+// An annotation is refused, or gives addresses that read the same when they are written back.
+func FuzzAddress(f *testing.F) {
+	for _, seed := range []string{"203.0.113.1, 2001:DB8::0:1,Node.Example.com,", "::ffff:10.0.0.1", "10.0.0", "fe80::1%eth0"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, value string) {
+		config := nodeconfig.New(node(map[string]string{nodeconfig.AddressKey: value}))
+		got := config.Addresses(nil)
+		if config.AddressErr != nil || strings.TrimSpace(value) == "" {
+			return
+		}
+		again := nodeconfig.New(node(map[string]string{nodeconfig.AddressKey: got.Preferred}))
+		if got.Preferred == "" || again.Addresses(nil).Preferred != got.Preferred || len(config.Gone(got)) > 0 {
+			t.Errorf("%q gives %+v, and that gives %+v, %v", value, got, again.Addresses(nil), again.AddressErr)
+		}
+	})
+}

@@ -40,7 +40,7 @@ func TestAddressOfALostSandboxIsNotForwardedToAgain(t *testing.T) {
 	pod := r.run("game", 20000)
 	r.gateIs(pod, "True Forwarded")
 	r.setStatus(pod, `{"conditions": [{"type": "PodReadyToStartContainers", "status": "False"}]}`)
-	r.gateIs(pod, "False NoAddress")
+	r.forwardsAre(0)
 
 	// The kubelet has a new sandbox, and has yet to say its address. The agent sees that before it sees the next pod.
 	r.setStatus(pod, `{"conditions": [{"type": "PodReadyToStartContainers", "status": "True"}]}`)

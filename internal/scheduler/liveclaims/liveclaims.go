@@ -141,8 +141,11 @@ func (s *Store) PodChanged(before, after *v1.Pod) {
 func (s *Store) Binding(pod *v1.Pod) (settle func(bound bool)) {
 	var sending *claims.Claim
 	s.edit(claims.NameOf(pod), func(e *entry) {
-		sending = s.claimFor(e, pod)
-		e.sending = sending
+		// A pod that was deleted while it waited for its bind cannot be bound, and its name may have a new claim by now.
+		if live := s.Pod(claims.NameOf(pod)); live != nil && live.UID == pod.UID {
+			sending = s.claimFor(e, pod)
+			e.sending = sending
+		}
 	})
 	return func(bound bool) {
 		s.edit(claims.NameOf(pod), func(e *entry) {

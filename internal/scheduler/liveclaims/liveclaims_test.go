@@ -62,14 +62,16 @@ func pending(uid types.UID, requests ...string) *v1.Pod {
 	return pod
 }
 
-func (r *rig) bound(uid types.UID) *v1.Pod {
+func (r *rig) bound(uid types.UID) *v1.Pod { return r.boundTo("n1", uid) }
+
+func (r *rig) boundTo(node string, uid types.UID) *v1.Pod {
 	pod := pending(uid, "p: tcp,keep")
 	requests, err := podports.Requests(pod)
 	testenv.Must(r, err)
-	annotations, err := podports.BindingAnnotations(pod, "n1", podports.Addresses{}, requests, []podports.Assigned{requests[0].Assign(7000)})
+	annotations, err := podports.BindingAnnotations(pod, node, podports.Addresses{}, requests, []podports.Assigned{requests[0].Assign(7000)})
 	testenv.Must(r, err)
 	maps.Copy(pod.Annotations, annotations)
-	pod.Spec.NodeName = "n1"
+	pod.Spec.NodeName = node
 	return pod
 }
 
@@ -188,11 +190,17 @@ func TestWithoutAController(t *testing.T) {
 		r.wantWrites(0)
 	})
 	run(t, "the late outcome of a bind does not undo the next", func(r *rig) {
+		r.see(pending("1", "p: tcp,keep"))
 		settle := r.Binding(r.bound("1"))
 		r.see(pending("2", "p: tcp,keep"))
 		r.Binding(r.bound("2"))
 		settle(false)
 		r.after(0, true)
+	})
+	run(t, "nor does the late bind of a pod that has been replaced", func(r *rig) {
+		r.see(r.bound("2"))
+		r.Binding(r.boundTo("n2", "1"))(true)
+		r.after(time.Minute, true)
 	})
 	run(t, "an earlier absence is struck from the claim", func(r *rig) {
 		r.controllerWrites(time.Now())

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
@@ -82,18 +83,62 @@ func TestClearedPortsWaitForTheNominatedPod(t *testing.T) {
 	e.gets(urgent, 7000)
 }
 
-// A victim with no grace period is gone at once, and its port lingers.
+// A victim that is deleted by force, or has no grace period, is gone at once while its port lingers.
 func TestPreemptorWaitsForALingeringPort(t *testing.T) {
-	e := start(t, "7000")
+	e := newEnv(t)
+	e.node("n1", nil)
 	e.node("n2", nil)
-	e.node("n3", nil)
-	for i := range 3 {
-		e.patchPod(e.binds(e.pod(fmt.Sprint("low", i), "p: tcp")), `{"status":{"phase":"Running"}}`, "status")
+	e.claim("away", time.Hour, time.Hour) // which is not what the pod waits for
+	e.schedule(poolConfig("7000-7001"))
+	victim := e.running("victim", "n1", "p: tcp")
+	e.running("spared0", "n2", "p: tcp")
+	e.running("spared1", "n2", "p: tcp")
+	// Of two equal victims, preemption takes the one that started later.
+	e.patchPod(victim, `{"status":{"startTime":"2001-01-01T00:00:00Z"}}`, "status")
+	urgent := cluster.Await(t, cluster.Create(t, e.urgent(e.pod("urgent", "p: tcp"))), isNominated)
+	e.forceOut(victim)
+	if urgent = cluster.Pending(t, urgent, "deleted by force"); urgent.Status.NominatedNodeName != "n1" || e.remaining() != "spared0 spared1 urgent" {
+		t.Errorf("the pod is nominated for %q, and the pods left are %q", urgent.Status.NominatedNodeName, e.remaining())
 	}
-	urgent := cluster.Pending(t, cluster.Create(t, e.urgent(e.pod("urgent", "p: tcp"))), "deleted by force")
-	if e.landsOn(urgent, urgent.Status.NominatedNodeName); len(strings.Fields(e.remaining())) != 3 {
-		t.Errorf("the pods left are %q, want all but one", e.remaining())
+}
+
+func TestPreemptorThatLosesPartOfItsRoomEvictsOnlyHolders(t *testing.T) {
+	e := start(t, "7000-7003")
+	e.running("portless", "n1")
+	first := e.running("first", "n1", "p: tcp,port=7000")
+	e.patchPod(e.running("second", "n1", "p: tcp,port=7002"), `{"status":{"startTime":"1999-01-01T00:00:00Z"}}`, "status")
+	e.patchPod(e.running("third", "n1", "p: tcp,port=7003"), `{"status":{"startTime":"1998-01-01T00:00:00Z"}}`, "status")
+	cluster.Await(t, cluster.Create(t, e.urgent(e.pod("urgent", "p: tcp", "q: tcp"))), isNominated)
+	e.placeOn("n1", e.urgent(e.static("rival", 7001, v1.ProtocolTCP)))
+	e.forceOut(first)
+	testenv.Eventually(t, func() error {
+		if left := e.remaining(); strings.Contains(left, "second") {
+			return fmt.Errorf("the pods left are %q", left)
+		}
+		return nil
+	})
+	if left := e.remaining(); !strings.Contains(left, "portless") {
+		t.Errorf("the pods left are %q", left)
 	}
+}
+
+// running binds a pod with a long grace period, and has it start in the year 2000.
+func (e env) running(name, node string, requests ...string) *v1.Pod {
+	pod := e.pod(name, requests...)
+	pod.Spec.NodeSelector, pod.Spec.TerminationGracePeriodSeconds = map[string]string{v1.LabelHostname: node}, new(int64(600))
+	e.patchPod(e.binds(pod), `{"status":{"phase":"Running","startTime":"2000-01-01T00:00:00Z"}}`, "status")
+	return pod
+}
+
+// forceOut deletes a pod by force, once preemption has chosen it.
+func (e env) forceOut(victim *v1.Pod) {
+	cluster.Await(e, victim, func(live *v1.Pod) error {
+		if live.DeletionTimestamp == nil {
+			return fmt.Errorf("%s has not been evicted, and the pods left are %q", live.Name, e.remaining())
+		}
+		return nil
+	})
+	cluster.Delete(e, victim)
 }
 
 // Reported as kubernetes/kubernetes 66568.

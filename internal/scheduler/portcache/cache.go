@@ -128,7 +128,7 @@ func (c *Cycle) claimant() (name types.NamespacedName) {
 	return name
 }
 
-// Clone shares the cycle: clones only go through Fit, which changes nothing but a counter.
+// Clone shares the cycle: clones only go through Filter, which changes nothing but its atomic fields.
 func (c *Cycle) Clone() fwk.StateData { return c }
 
 // CycleOf returns the cycle that Begin stored in state, or nil.

@@ -19,9 +19,10 @@ type awaitedNode struct {
 
 // AwaitIfNominated takes a node that has refused the pod only for lingering ports, and that node's nominees. kube-scheduler waits for
 // a victim that is terminating. But one with no grace period is gone at once, and the pod would evict others until its ports are free.
-func (c *Cycle) AwaitIfNominated(pod *v1.Pod, node string, refusal *allocator.Refusal, nominees []fwk.PodInfo) {
-	if slices.ContainsFunc(nominees, func(nominee fwk.PodInfo) bool { return nominee.GetPod().UID == pod.UID }) {
-		c.awaited.Store(&awaitedNode{node, refusal})
+func (c *Cache) AwaitIfNominated(cycle *Cycle, pod *v1.Pod, info fwk.NodeInfo, refusal *allocator.Refusal, nominees []fwk.PodInfo) {
+	// Preemption takes each refusal that follows to mean one more victim, so its own trials must not count.
+	if !c.lacksPods(info) && slices.ContainsFunc(nominees, func(nominee fwk.PodInfo) bool { return nominee.GetPod().UID == pod.UID }) {
+		cycle.awaited.Store(&awaitedNode{info.Node().Name, refusal})
 	}
 }
 

@@ -39,6 +39,8 @@ type view struct {
 	lingering []podports.Holding
 	// podsAlone is the node without its claims and lingering ports, if either of those lists has any.
 	podsAlone *allocator.Node
+	// afterLinger is the node without its lingering ports, if it has any.
+	afterLinger *allocator.Node
 	// forStatic is the node for a pod without requests, if fewer lingering ports count against that.
 	forStatic *allocator.Node
 }
@@ -52,12 +54,13 @@ func (v *view) fit(cycle *Cycle, nominees []*allocator.Demand) *allocator.Refusa
 	if refusal == nil || refusal == allocator.Undecided || v.podsAlone == nil || cycle.Search.Fit(v.podsAlone, cycle.Demand, nominees) != nil {
 		return refusal
 	}
-	if words := claims.Blame(refusal, cycle.Demand, cycle.namespace, v.away); words != "" {
+	onlyLingers := v.afterLinger != nil && cycle.Search.Fit(v.afterLinger, cycle.Demand, nominees) == nil
+	if words := claims.Blame(refusal, cycle.Demand, cycle.namespace, v.away); words != "" && !onlyLingers {
 		return refusal.Because(words)
 	}
 	if len(v.lingering) > 0 {
 		refusal = refusal.Because("a pod that was deleted by force keeps its ports for its grace period")
-		refusal.Lingering = true
+		refusal.Lingering = onlyLingers
 	}
 	return refusal
 }
@@ -125,6 +128,9 @@ func (n *node) newView(info fwk.NodeInfo, claimant types.NamespacedName) *view {
 		}) {
 			v.away = append(v.away, c)
 		}
+	}
+	if len(v.lingering) > 0 {
+		v.afterLinger = new(n.read(info, "", claims.Holdings(kept, claimant)))
 	}
 	if len(v.away)+len(v.lingering) > 0 {
 		v.podsAlone = new(n.read(info, "", nil))

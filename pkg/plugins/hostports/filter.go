@@ -48,8 +48,8 @@ func (pl *HostPorts) Filter(_ context.Context, state fwk.CycleState, pod *v1.Pod
 	if refusal.Reason == allocator.NoAddress {
 		pl.profile.RetryIfAddressesChanged(pod, info.Node())
 	}
-	if node := info.Node().Name; refusal.Lingering {
-		portcache.CycleOf(state).AwaitIfNominated(pod, node, refusal, pl.handle.NominatedPodsForNode(node))
+	if refusal.Lingering {
+		pl.profile.Ports.AwaitIfNominated(portcache.CycleOf(state), pod, info, refusal, pl.handle.NominatedPodsForNode(info.Node().Name))
 	}
 	if refusal.EvictionMayHelp() && foreign.MustYield(pod, info.GetPods()) {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable).WithError(refusal)

@@ -56,5 +56,11 @@ func (s *State) Binding(pod *v1.Pod, cycle *portcache.Cycle, annotations map[str
 
 // RolledBack wakes the pods that can use the ports of a bind that has failed.
 func (s *State) RolledBack(pod *v1.Pod, ports []podports.Assigned) {
+	// One failure does not show that the claim's node cannot take the pod. More do, as when it cannot make the pod's volume.
+	if live := s.pods.Get(claims.NameOf(pod)); live != nil && live.UID == pod.UID && s.Claims.Of(claims.NameOf(pod)) != nil {
+		if _, again := s.rolledBack.LoadOrStore(pod.UID, struct{}{}); !again {
+			s.triedHome.Delete(pod.UID)
+		}
+	}
 	s.wake(s.Wakeup.RolledBack(pod, ports))
 }

@@ -70,6 +70,8 @@ type State struct {
 	alarms workqueue.TypedDelayingInterface[types.NamespacedName]
 	// triedHome has the UIDs of the pods whose last attempt was on their claim's node alone, although that wait was over.
 	triedHome sync.Map
+	// rolledBack has the UIDs of the pods with a claim whose bind has failed.
+	rolledBack sync.Map
 	// ungated has, by UID, when a pod with a claim lost its scheduling gates. Its status dates its wait from when it was gated.
 	ungated sync.Map
 	// scheduling is set by the first cycle, before it reads anything.

@@ -32,6 +32,7 @@ func (s *State) watchPods(ctx context.Context) error {
 		case after == nil || after.UID != before.UID:
 			s.Ports.PodLeft(before)
 			s.triedHome.Delete(before.UID)
+			s.rolledBack.Delete(before.UID)
 			s.ungated.Delete(before.UID)
 		case len(before.Spec.SchedulingGates) > 0 && len(after.Spec.SchedulingGates) == 0 && s.Claims.Of(claims.NameOf(after)) != nil:
 			s.ungated.Store(after.UID, s.host.Clock.Now())

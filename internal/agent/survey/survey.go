@@ -171,11 +171,12 @@ func (s *Survey) probe(targets plan.Targets) error {
 	unreachable, reachErr := s.prober.Unreachable(newlyBypassing)
 	err = errors.Join(err, reachErr)
 	for pod, f := range due {
-		switch unchecked := reachErr != nil && slices.Contains(newlyBypassing, pod); {
-		case unreachable.Has(pod), unchecked && f.path == plan.Blocked:
-			paths[pod] = plan.Blocked
-		case unchecked:
+		if reachErr != nil && slices.Contains(newlyBypassing, pod) {
 			paths[pod] = plan.Unknown
+		}
+		// An error is no reason to open a gate.
+		if unreachable.Has(pod) || err != nil && paths[pod] == plan.Unknown && f.path == plan.Blocked {
+			paths[pod] = plan.Blocked
 		}
 		s.record(f, paths[pod])
 	}
@@ -223,7 +224,8 @@ func (s *Survey) forgetUnreachable(probes []plan.Probe) error {
 	}
 	unreachable, err := s.prober.Unreachable(pods.UnsortedList())
 	for pod := range unreachable {
-		s.findings[pod.Addr()].path = plan.Unknown
+		f := s.findings[pod.Addr()]
+		f.path, f.suspect = plan.Unknown, netip.Addr{}
 	}
 	return err
 }

@@ -174,6 +174,9 @@ func TestFailureToAskTheNodeProvesNothing(t *testing.T) {
 	r.after(Interval, "blocked blocked unknown 2")
 	r.err = failure
 	r.after(Interval, "blocked blocked unknown 2")
+	r.network = always(plan.Unknown) // as when the count of replies cannot be read
+	r.after(Interval, "blocked blocked unknown 2")
+	r.network = always(plan.Bypass)
 
 	r.unreachable, r.err = false, nil
 	r.after(Interval, "bypass bypass unknown 2")

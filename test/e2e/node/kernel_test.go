@@ -162,8 +162,7 @@ func TestUDPFlowFollowsThePort(t *testing.T) {
 	expect(t, "", stream...)
 }
 
-// A media server sends first, and the node masquerades that as from its host port.
-// openFrom has a pod speak first to the client, and leave the node from the host port.
+// openFrom has a pod send first, as a media server does. The node masquerades that as from the host port.
 func openFrom(t *testing.T, pod, client *peer) net.Conn {
 	nft(t, fmt.Sprintf("table ip cni { chain out { type nat hook postrouting priority srcnat; udp sport %d masquerade to :%d; }; }", podPort, hostPort))
 	stream := flows(t, client)[0]

@@ -89,6 +89,7 @@ func TestAvoid(t *testing.T) {
 		"with an init container's port": {port: 20000, taken: taken, before: initPort, after: initPort + required("{"+notThere+"}"), warning: elsewhere},
 		"free, with no leader":          {port: 20000, leaderless: true},
 		"taken, with no leader":         {port: 20000, taken: taken, leaderless: true, after: required("{" + notThere + "}"), warning: elsewhere},
+		"free, in a PodGroup":           {port: 20000, before: "schedulingGroup: {podGroupName: g}, ", after: "schedulingGroup: {podGroupName: g}, "},
 		"free, another scheduler":       {port: 20000, before: other, after: other},
 		"every term is narrowed": {
 			port: 20000, taken: taken, warning: elsewhere,

@@ -47,8 +47,8 @@ func PodOf(template *v1.PodTemplateSpec) *v1.Pod {
 	return pod
 }
 
-// AdmitWorkload refuses a workload whose pods would be refused, and returns their warnings after
-// its own. It changes w.Pod into the first of those pods, as AdmitPod leaves it. The workload itself is stored as it was written.
+// AdmitWorkload refuses a workload whose pods would be refused, unless that is for a port which another pod has for now.
+// It returns their warnings after its own. It changes w.Pod into the first of those pods, as AdmitPod leaves it. The workload itself is stored as it was written.
 func (r Rules) AdmitWorkload(w Workload) ([]string, error) {
 	r.ofTemplate = true
 	if err := r.checkFollowers(w); err != nil {

@@ -96,7 +96,7 @@ func TestPreemptorWaitsForALingeringPort(t *testing.T) {
 	// Of two equal victims, preemption takes the one that started later.
 	e.patchPod(victim, `{"status":{"startTime":"2001-01-01T00:00:00Z"}}`, "status")
 	urgent := cluster.Await(t, cluster.Create(t, e.urgent(e.pod("urgent", "p: tcp"))), isNominated)
-	e.forceOut(victim)
+	cluster.Delete(t, e.evicted(victim))
 	if urgent = cluster.Pending(t, urgent, "deleted by force"); urgent.Status.NominatedNodeName != "n1" || e.remaining() != "spared0 spared1 urgent" {
 		t.Errorf("the pod is nominated for %q, and the pods left are %q", urgent.Status.NominatedNodeName, e.remaining())
 	}
@@ -106,18 +106,18 @@ func TestPreemptorThatLosesPartOfItsRoomEvictsOnlyHolders(t *testing.T) {
 	e := start(t, "7000-7003")
 	e.running("portless", "n1")
 	first := e.running("first", "n1", "p: tcp,port=7000")
-	e.patchPod(e.running("second", "n1", "p: tcp,port=7002"), `{"status":{"startTime":"1999-01-01T00:00:00Z"}}`, "status")
-	e.patchPod(e.running("third", "n1", "p: tcp,port=7003"), `{"status":{"startTime":"1998-01-01T00:00:00Z"}}`, "status")
-	cluster.Await(t, cluster.Create(t, e.urgent(e.pod("urgent", "p: tcp", "q: tcp"))), isNominated)
+	second, third := e.running("second", "n1", "p: tcp,port=7002"), e.running("third", "n1", "p: tcp,port=7003")
+	// Preemption spares older pods first.
+	e.patchPod(second, `{"status":{"startTime":"1999-01-01T00:00:00Z"}}`, "status")
+	e.patchPod(third, `{"status":{"startTime":"1998-01-01T00:00:00Z"}}`, "status")
+	urgent := cluster.Await(t, cluster.Create(t, e.urgent(e.pod("urgent", "p: tcp", "q: tcp"))), isNominated)
 	e.placeOn("n1", e.urgent(e.static("rival", 7001, v1.ProtocolTCP)))
-	e.forceOut(first)
-	testenv.Eventually(t, func() error {
-		if left := e.remaining(); strings.Contains(left, "second") {
-			return fmt.Errorf("the pods left are %q", left)
-		}
-		return nil
-	})
-	if left := e.remaining(); !strings.Contains(left, "portless") {
+	cluster.Delete(t, e.evicted(first))
+	for _, pod := range []*v1.Pod{second, third} {
+		e.patchPod(e.evicted(pod), `{"status":{"phase":"Failed"}}`, "status")
+	}
+	cluster.Bound(t, urgent)
+	if left := e.remaining(); left != "portless rival urgent" {
 		t.Errorf("the pods left are %q", left)
 	}
 }
@@ -130,15 +130,14 @@ func (e env) running(name, node string, requests ...string) *v1.Pod {
 	return pod
 }
 
-// forceOut deletes a pod by force, once preemption has chosen it.
-func (e env) forceOut(victim *v1.Pod) {
-	cluster.Await(e, victim, func(live *v1.Pod) error {
+// evicted returns the pod once preemption has deleted it.
+func (e env) evicted(victim *v1.Pod) *v1.Pod {
+	return cluster.Await(e, victim, func(live *v1.Pod) error {
 		if live.DeletionTimestamp == nil {
 			return fmt.Errorf("%s has not been evicted, and the pods left are %q", live.Name, e.remaining())
 		}
 		return nil
 	})
-	cluster.Delete(e, victim)
 }
 
 // Reported as kubernetes/kubernetes 66568.

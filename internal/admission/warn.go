@@ -23,7 +23,7 @@ func (r Rules) warn(pod *v1.Pod, requests []podports.Request) []string {
 	}
 	if pod.Annotations[RewrittenKey] != "" {
 		warnings = append(warnings, "admission has rewritten the pod's schedulerName, or a port, probe, variable, mount, affinity or its readinessGates, so applying this file "+
-			`a second time will be forbidden: leave out "schedulerName: default-scheduler", or use kubectl create or a Deployment`)
+			`a second time will be forbidden: use kubectl create or a Deployment, or if the file has "schedulerName: default-scheduler", leave that out`)
 	}
 	return warnings
 }

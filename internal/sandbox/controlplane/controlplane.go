@@ -154,7 +154,8 @@ func (c *ControlPlane) startAPIServer(i int, options Options) error {
 		"--service-account-signing-key-file=" + c.path("accounts.key"),
 		"--service-cluster-ip-range=10.96.0.0/24",
 		"--allow-privileged",
-		"--enable-aggregator-routing", // a webhook's Service then has no endpoints, and its cluster IP is never dialled
+		"--enable-aggregator-routing",                   // a webhook's Service then has no endpoints, and its cluster IP is never dialled
+		"--kubelet-preferred-address-types=InternalDNS", // no node has one, so "kubectl logs" never dials a made-up address
 		// Both wait for controllers that do not run here.
 		"--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
 	}, options.APIServerFlags)

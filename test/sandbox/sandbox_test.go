@@ -162,6 +162,9 @@ func TestUp(t *testing.T) {
 		return pod
 	}
 	first := other(&v1.Pod{})
+	if err := pods.GetLogs(first.Name, &v1.PodLogOptions{}).Do(t.Context()).Error(); !strings.Contains(fmt.Sprint(err), "no preferred addresses") {
+		t.Errorf("asked for a pod's log, the API server must fail without dialling its node, and gave %v", err)
+	}
 	testenv.Must(t, pods.Delete(t.Context(), first.Name, metav1.DeleteOptions{}))
 	if key, second := podports.PortPrefix+"client", other(first); first.Annotations[key] == "" || second.Annotations[key] != first.Annotations[key] && second.Spec.NodeName == first.Spec.NodeName {
 		t.Errorf("sticky db-1 had port %q, and its replacement has %q", first.Annotations[key], second.Annotations[key])

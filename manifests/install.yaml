@@ -771,7 +771,7 @@ metadata:
     app.kubernetes.io/part-of: hostport-scheduler
     app.kubernetes.io/version: "0.3.0"
 rules:
-- {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+- {apiGroups: [""], resources: [nodes, pods, resourcequotas], verbs: [list]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [hostport-scheduler], verbs: [get]}
 - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [get, list]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: ["hostport-controller","hostport-scheduler"], verbs: [get, list]}

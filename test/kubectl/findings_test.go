@@ -86,9 +86,13 @@ func troubledPods(in *installation) {
 			fmt.Appendf(nil, `{"status":{"addresses":[{"type":"InternalIP","address":%q}]}}`, address), metav1.PatchOptions{}, "status")
 		testenv.Must(in, err)
 	}
+	in.apply(`{apiVersion: v1, kind: ResourceQuota, metadata: {name: ports, namespace: NS}, spec: {hard: {requests.udp.hostports.dev/default: "1"}}}`)
+	defer func() {
+		testenv.Must(in, cluster.Client.CoreV1().ResourceQuotas(in.namespace).Delete(in.Context(), "ports", metav1.DeleteOptions{}))
+	}()
 	moveNode("127.0.0.2")
 	defer moveNode("127.0.0.1")
-	in.finds("Warning/pods/WaitingForOther", "Problem/pods/Unassigned", "Problem/pods/RecordUntrusted", "Problem/pods/NotForwarded", "Warning/pods/AddressChanged")
+	in.finds("Warning/pools/QuotaIdle", "Warning/pods/WaitingForOther", "Problem/pods/Unassigned", "Problem/pods/RecordUntrusted", "Problem/pods/NotForwarded", "Warning/pods/AddressChanged")
 }
 
 // removedParts follows the outage, so neither program runs. The next upgrade brings the parts back.

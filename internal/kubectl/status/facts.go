@@ -37,6 +37,9 @@ type Facts struct {
 	Trial     Trial
 	Guards    cluster.Seen[map[string]cluster.Guard]
 
+	// PortQuotas is read only while capacity is off.
+	PortQuotas cluster.Seen[[]string]
+
 	Nodes cluster.Seen[[]*cluster.Node]
 	// Pods is nil if the user may not list any.
 	Pods    *cluster.Pods
@@ -102,6 +105,11 @@ func (f *Facts) readAdmission(ctx context.Context, r *cluster.Reader) error {
 	if !f.ReadOnly && f.admitsPods() && !cluster.Absent(f.Webhooks) {
 		_, err := r.TryCreate(ctx, trialPod(f.Options.Namespace))
 		f.Trial = Trial{Sent: true, Err: err}
+	}
+	if !f.Args.Capacity && !f.Controller.Denied {
+		if err := cluster.See(&f.PortQuotas)(r.PortQuotas(ctx)); err != nil {
+			return err
+		}
 	}
 	return cluster.See(&f.Guards)(r.Guards(ctx, f.Args.Capacity))
 }

@@ -56,6 +56,8 @@ func (f *Facts) checkPools(c *Check) {
 	c.each(unoffered, Warning, "PoolOnNoNode", "pool(s) have no port on any node.", "Compare the pool's nodeSelector with the nodes' labels, and see kubectl hostports nodes.")
 	c.each(full, Warning, "PoolAlmostFull", "pool(s) are full or nearly so.", "Widen the pool or add nodes. To see who holds its ports: kubectl hostports list -A --pool NAME")
 	c.each(risky, Warning, "PoolInEphemeralRange", "pool(s) share ports with outgoing connections.", "Move the pool below 32768, or reserve its ports on every node.")
+	c.lacks(f.PortQuotas.Denied, "list ResourceQuotas in all namespaces")
+	c.each(f.PortQuotas.Value, Warning, "QuotaIdle", "ResourceQuota(s) on ports limit no pod, because pods do not count their ports.", "Set the chart's capacity.enabled.")
 }
 
 // checkTables reports the pools that do not serve, and returns those that do. Profiles may share a pool.

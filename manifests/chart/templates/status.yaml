@@ -10,7 +10,7 @@ metadata:
   name: hostport-status
   labels: {{- include "hostports.labels" . | nindent 4 }}
 rules:
-- {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+- {apiGroups: [""], resources: [nodes, pods, resourcequotas], verbs: [list]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [hostport-scheduler], verbs: [get]}
 - {apiGroups: [apps], resources: [daemonsets, deployments], verbs: [get, list]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: {{ list "hostport-controller" .Values.scheduler.lease | toJson }}, verbs: [get, list]}

@@ -40,7 +40,7 @@ FUZZTIME ?= 10m
 
 fuzz: ## Fuzz the parsers, admission and the renderer, each for FUZZTIME
 	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
-		go test -vet=off -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) ./$$(dirname $$file) || exit; \
+		go test -vet=off -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s ./$$(dirname $$file) || exit; \
 	done
 
 test-race: ## Run the unit tests of the scheduler, the controller and the agent, and the scheduler's and the agent's integration tests, under the race detector (needs a C compiler)

@@ -29,7 +29,7 @@ import (
 
 // Rig is one test's surroundings. Its pools come from objects, and it has claims.
 type Rig struct {
-	*testing.T
+	testing.TB
 	Env   loop.Env
 	Clock *clocktesting.FakeClock
 	// Client is the test's own way to the objects, which Writes and Refusal do not concern.
@@ -43,14 +43,14 @@ type Rig struct {
 }
 
 // New returns a rig that has these objects.
-func New(t *testing.T, objects ...client.Object) *Rig {
+func New(t testing.TB, objects ...client.Object) *Rig {
 	builder := fake.NewClientBuilder().WithScheme(view.Scheme()).WithObjects(objects...).WithStatusSubresource(&v1alpha1.HostPortPool{})
 	for name, index := range view.PodIndexes {
 		builder.WithIndex(&v1.Pod{}, name, index)
 	}
 	store, args := builder.Build(), &config.HostPortsArgs{PoolSource: config.PoolSourceAPI}
 	args.SetDefaults()
-	r := &Rig{T: t, Client: store, Clock: clocktesting.NewFakeClock(time.Unix(1e9, 0)), events: record.NewFakeRecorder(100), registry: prometheus.NewRegistry()}
+	r := &Rig{TB: t, Client: store, Clock: clocktesting.NewFakeClock(time.Unix(1e9, 0)), events: record.NewFakeRecorder(100), registry: prometheus.NewRegistry()}
 	r.Env = loop.Env{
 		Client: r.counting(store), Holders: HoldersIn(t, store), Live: store, Clock: r.Clock, Events: r.events, Metrics: loop.Metrics{Registry: r.registry},
 		Namespace: metav1.NamespaceSystem, SchedulerName: "hostport-scheduler", Args: args, Claims: true,
@@ -59,7 +59,7 @@ func New(t *testing.T, objects ...client.Object) *Rig {
 }
 
 // HoldersIn reads them from a client that has the indexes of pods.
-func HoldersIn(t *testing.T, store client.Reader) view.Holders {
+func HoldersIn(t testing.TB, store client.Reader) view.Holders {
 	return func(node string) (holders []view.Holder) {
 		pods, err := view.Pods(t.Context(), store, view.OnNode(node))
 		if err != nil {

@@ -66,8 +66,8 @@ func FuzzReview(f *testing.F) {
 		f.Add(resource, object, "null")
 		f.Add(resource, object, object)
 	}
+	h := newHandler(looptest.New(f).Env, Options{Settings: admission.Settings{SchedulerName: "ours", Mutate: true, Validate: true}})
 	f.Fuzz(func(t *testing.T, resource, object, old string) {
-		h := newHandler(looptest.New(t).Env, Options{Settings: admission.Settings{SchedulerName: "ours", Mutate: true, Validate: true}})
 		got := h.answer(t.Context(), []byte(`{"request":{"uid":"u","resource":{"resource":"`+resource+`"},"namespace":"a","object":`+object+`,"oldObject":`+old+`}}`))
 		if got != nil && !got.Allowed && (got.Result.Message == "" || got.Patch != nil) {
 			t.Errorf("got %+v", got)

@@ -39,7 +39,7 @@ bench-proxy: e2e-packages bin/controller ## Measure what a Service of 5,000 assi
 FUZZTIME ?= 10m
 
 fuzz: ## Fuzz the parsers, admission and the renderer, each for FUZZTIME
-	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ target; do \
+	grep -ro --include='*_test.go' '^func Fuzz[A-Za-z]*' internal pkg | while IFS=': ' read -r file _ target; do \
 		go test -vet=off -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s ./$$(dirname $$file) || exit; \
 	done
 

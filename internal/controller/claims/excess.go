@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -120,7 +119,7 @@ func (t tenant) quotaLimits() map[v1.ResourceName]limit {
 			continue
 		}
 		for key, hard := range quota.Spec.Hard {
-			name := v1.ResourceName(strings.TrimPrefix(string(key), v1.DefaultResourceRequestsPrefix))
+			name := resources.InQuota(key)
 			if key == "count/pods" {
 				name = v1.ResourcePods
 			}

@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,7 +13,7 @@ import (
 func (r *Reader) PortQuotas(ctx context.Context) (names []string, err error) {
 	_, err = each(ctx, r, "ResourceQuotas", r.core.ResourceQuotas(metav1.NamespaceAll).List, metav1.ListOptions{}, func(quota *v1.ResourceQuota) {
 		for key := range quota.Spec.Hard {
-			if _, isOurs := resources.PoolOf(v1.ResourceName(strings.TrimPrefix(string(key), v1.DefaultResourceRequestsPrefix))); isOurs {
+			if _, isOurs := resources.PoolOf(resources.InQuota(key)); isOurs {
 				names = append(names, quota.Namespace+"/"+quota.Name)
 				return
 			}

@@ -30,6 +30,11 @@ func PoolOf(name v1.ResourceName) (pool string, ok bool) {
 	return pool, ok && (protocol == "tcp" || protocol == "udp" || protocol == "sctp")
 }
 
+// InQuota returns the resource that a key of a ResourceQuota limits.
+func InQuota(key v1.ResourceName) v1.ResourceName {
+	return v1.ResourceName(strings.TrimPrefix(string(key), v1.DefaultResourceRequestsPrefix))
+}
+
 // Counts is a number of ports for each resource.
 type Counts map[v1.ResourceName]int64
 

@@ -40,9 +40,12 @@ func uninstall(t *testing.T, c *testenv.Cluster) {
 	}
 
 	handedOver := annotated(testenv.Pod(namespace, "handed-over"), map[string]string{"hostports.dev/handed-over": "true"})
-	handedOver.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "j", UID: "j", Controller: new(true)}}
-	handedOver.Finalizers = []string{batchv1.JobTrackingFinalizer} // with which the Job would count it as failed
+	ofJob := handedOver.DeepCopy()
+	handedOver.OwnerReferences = []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "DaemonSet", Name: "d", UID: "d", Controller: new(true)}}
 	c.Create(t, handedOver)
+	ofJob.Name, ofJob.OwnerReferences = "of-job", []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: "j", UID: "j", Controller: new(true)}}
+	ofJob.Finalizers = []string{batchv1.JobTrackingFinalizer} // with which the Job would count it as failed
+	c.Create(t, ofJob)
 
 	done := make(chan error)
 	go func() { done <- helm(c, "uninstall", release) }()
@@ -78,7 +81,8 @@ func uninstall(t *testing.T, c *testenv.Cluster) {
 	_, leaseErr := c.Client.CoordinationV1().Leases(testenv.ChartNamespace).Get(ctx, controllerName, metav1.GetOptions{})
 	_, roleErr := c.Client.RbacV1().ClusterRoles().Get(ctx, "hostport-cleanup", metav1.GetOptions{})
 	_, podErr := c.Client.CoreV1().Pods(namespace).Get(ctx, handedOver.Name, metav1.GetOptions{})
-	for what, err := range map[string]error{"pod that waits for our scheduler": podErr, "Secret": secretErr, "Lease": leaseErr, "hook's role": roleErr} {
+	_, jobPodErr := c.Client.CoreV1().Pods(namespace).Get(ctx, ofJob.Name, metav1.GetOptions{})
+	for what, err := range map[string]error{"pod that waits for our scheduler": podErr, "Job's pod": jobPodErr, "Secret": secretErr, "Lease": leaseErr, "hook's role": roleErr} {
 		if !apierrors.IsNotFound(err) {
 			t.Errorf("the %s is left: %v", what, err)
 		}

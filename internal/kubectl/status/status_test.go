@@ -302,14 +302,21 @@ func TestWarnOnly(t *testing.T) {
 
 func TestEveryRefusalIsAboutPorts(t *testing.T) {
 	for message, want := range map[string]bool{
-		allocator.ErrUnreported.Message:                           true,
-		allocator.ErrNamespaceUnseen.Message:                      true,
-		claims.Off.Message:                                        true,
-		(&claims.Claim{Node: "n1"}).Elsewhere().Message:           true,
-		"node(s) may still have a process on the kept host port ": true,
-		"Insufficient udp.hostports.dev/default":                  true,
-		"Insufficient cpu":                                        false,
-		"node(s) had untolerated taint(s)":                        false,
+		allocator.ErrUnreported.Message:                                true,
+		allocator.ErrNamespaceUnseen.Message:                           true,
+		claims.Off.Message:                                             true,
+		(&claims.Claim{Node: "n1"}).Elsewhere().Message:                true,
+		"node(s) may still have a process on the kept host port ":      true,
+		"invalid host port request: ":                                  true,
+		"no host port pool is serving":                                 true,
+		"the pod's namespace may not use host port pool":               true,
+		"node(s) already use host port":                                true,
+		"node(s) have an unreadable annotation hostports.dev/reserved": true,
+		"node(s) have no address of type ExternalIP":                   true,
+		"the pod's group ":                                             true,
+		"Insufficient udp.hostports.dev/default":                       true,
+		"Insufficient cpu":                                             false,
+		"node(s) had untolerated taint(s)":                             false,
 	} {
 		if got := aboutPorts(&cluster.Obstacle{Message: "0/1 nodes are available: 1 " + message + "."}); got != want {
 			t.Errorf("%q: got %t, want %t", message, got, want)
